@@ -1,0 +1,139 @@
+"""Turns a call's array arguments into what a backend takes."""
+
+import math
+import sys
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from numpy import ndarray
+
+from . import dtypes
+from .libraries import NUMPY, NUMPY_ROUTE, CompilingTorch, Library, Route, is_compiling, library_of
+from .roles import MAX_BOXES, NUMBERS, Role, shape_error
+
+_FLOAT32, _FLOAT64, _INT64 = np.dtype(np.float32), np.dtype(np.float64), np.dtype(np.int64)
+
+
+class Door:
+    """The array parameters of a function, by name and in order.
+
+    A function that `chooses` needs the values, so its arrays never take the array API backend.
+    """
+
+    def __init__(self, roles: dict[str, Role], *, chooses: bool = False) -> None:
+        self.names, self._roles, self._chooses = list(roles), list(roles.values()), chooses
+
+    def enter(self, *values: Any) -> tuple[Route, Sequence[Any]]:
+        """Check the arguments, and return the call's route and the arrays for its backend."""
+        if self._are_ready(values):
+            return NUMPY_ROUTE, values
+        library, device, arrays = self._gather(values)
+        for place, (name, role) in enumerate(zip(self.names, self._roles, strict=True)):
+            arrays[place] = _shaped(name, role, arrays[place])
+
+        own = [array for array in arrays if not isinstance(array, ndarray)]
+        route = library.route(own, device, self._chooses)
+        if route.xp is np:
+            arrays = [
+                array if isinstance(array, ndarray) else library.to_host(name, array)
+                for name, array in zip(self.names, arrays, strict=True)
+            ]
+            if self._are_ready(arrays):
+                return route, arrays
+        return dtypes.settle(library, device, route, self.names, self._roles, arrays)
+
+    def _are_ready(self, values: Sequence[Any]) -> bool:
+        """Whether all are NumPy arrays that a kernel can take as they are. Every 50 ns counts."""
+        working = None
+        for value, role in zip(values, self._roles):  # noqa: B905 (the keyword costs 100 ns)
+            if type(value) is not ndarray:
+                return False
+            dtype = value.dtype
+            if dtype is not _FLOAT32 and dtype is not _FLOAT64:
+                if dtype is not _INT64 or role.dtype != "id":
+                    return False
+            elif role.dtype == "working":
+                if working is not dtype and working is not None:
+                    return False
+                working = dtype
+            elif role.dtype != "score":
+                return False
+            if not (
+                value.flags.carray
+                and role.min_axes <= value.ndim <= role.max_axes
+                and (not role.width or value.shape[-1] == role.width)
+                and 0 < value.size <= role.max_size
+            ):
+                return False
+        return True
+
+    def _gather(self, values: Sequence[Any]) -> tuple[Library, Any, list[Any]]:
+        """The call's library and device, and its arguments as arrays of that library or NumPy."""
+        leader, device, leader_name, arrays = None, None, "", []
+        compiling = CompilingTorch() if not self._chooses and is_compiling() else None
+        for name, value in zip(self.names, values, strict=True):
+            if compiling and isinstance(value, sys.modules["torch"].Tensor):
+                library: Library | None = compiling
+            else:
+                library, value = _as_array(name, value)
+            arrays.append(value)
+            if library is None:
+                continue
+            if leader is not None and library is not leader:
+                raise TypeError(
+                    f"{leader_name} is a {leader.name} array and {name} is a {library.name} "
+                    "array; convert one of them"
+                )
+            own_device = library.device(value)
+            if device is None:
+                leader, device, leader_name = library, own_device, name
+            elif own_device is not None and own_device != device:
+                raise TypeError(
+                    f"{leader_name} is on {device} and {name} is on {own_device}; move one of them"
+                )
+        return leader or NUMPY, device, arrays
+
+
+def _as_array(name: str, value: Any) -> tuple[Library | None, Any]:
+    library = library_of(value)
+    if library is NUMPY and type(value) is not ndarray:
+        if isinstance(value, np.ma.MaskedArray):
+            raise TypeError(f"{name} is a masked array; fill or drop its masked entries first")
+        return library, np.asarray(value)
+    if library is not None:
+        return library, value
+    if isinstance(value, list | tuple) and value and (inner := library_of(value[0])):
+        rows = [_as_array(name, row) for row in value]
+        if all(kind is inner and row.shape == value[0].shape for kind, row in rows):
+            return inner, inner.xp.stack([row for _, row in rows])
+    return None, dtypes.from_listed(name, value)
+
+
+def _shaped(name: str, role: Role, array: Any) -> Any:
+    shape = array.shape
+    if role.width and len(shape) == 1 and shape[0] == 0:
+        library = library_of(array) or NUMPY
+        return library.xp.reshape(array, (0, role.width))
+    if not role.min_axes <= len(shape) <= role.max_axes or (role.width and shape[-1] != role.width):
+        raise shape_error(name, role.expected, shape)
+    if math.prod(shape) > role.max_size:
+        count = math.prod(shape) // (role.width or 1)
+        raise ValueError(f"{name} has {count:,} rows, and the limit is {MAX_BOXES:,}")
+    return array
+
+
+def arrays_like(name: str, like: Any, *values: Any) -> tuple[Route, Sequence[Any]]:
+    """The route of `like`, and NumPy `values` as its arrays, in the dtype that it computes in."""
+    door = Door({name: NUMBERS})
+    library, device, (like,) = door._gather([like])
+    route, (sample,) = door.enter(like[(slice(0),) * like.ndim] if like.ndim else like)
+    if route.xp is np:
+        return route, [value.astype(sample.dtype) for value in values]
+    return route, [route.xp.astype(library.from_host(v, device), sample.dtype) for v in values]
+
+
+def host_copy(name: str, value: Any) -> Any:
+    """Any array or list as a NumPy array, for drawing and for settings."""
+    library, array = _as_array(name, value)
+    return (library or NUMPY).to_host(name, array)

@@ -1,0 +1,128 @@
+"""The dtype rules, and the memory layout that kernels need."""
+
+import numbers
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from .libraries import Library, Route
+from .roles import Role
+
+EXACT_IN_FLOAT32 = 2**24
+
+
+class Listed(np.ndarray[Any, Any]):
+    """Marks numbers that came with no dtype of their own, as in a list."""
+
+
+def from_listed(name: str, value: Any) -> Any:
+    """A list, a DataFrame or the like as a NumPy array."""
+    try:
+        array = np.asarray(value)
+    except ValueError as error:
+        raise ValueError(f"{name} must be rectangular, but its rows differ in length") from error
+    if array.dtype.kind == "O":
+        array = _from_objects(name, array)
+    return array.view(Listed) if isinstance(value, list | tuple) else array
+
+
+def _from_objects(name: str, array: Any) -> Any:
+    for element in array.flat:
+        if not isinstance(element, numbers.Real):
+            raise TypeError(f"{name} must hold real numbers, got {type(element).__name__}")
+    return np.array(array.tolist())
+
+
+def _kind(xp: Any, name: str, role: Role, array: Any) -> str:
+    """NumPy's letter for the kind of number: "b", "i" (signed or not) or "f"."""
+    if isinstance(array, np.ndarray):
+        kind = array.dtype.kind.replace("u", "i")
+    elif xp.isdtype(array.dtype, "real floating"):
+        kind = "f"
+    elif xp.isdtype(array.dtype, "integral"):
+        kind = "i"
+    else:
+        kind = "b" if array.dtype == xp.bool else "c"
+    if kind in "fi" or (kind == "b" and role.dtype in ("id", "mask")):
+        return kind
+    what = "text" if kind in "SUT" else f"dtype {array.dtype}"
+    raise TypeError(f"{name} must hold real numbers, got {what}")
+
+
+def _is_double(xp: Any, array: Any) -> bool:
+    if isinstance(array, np.ndarray):
+        return array.itemsize > 4
+    return bool(array.dtype == xp.float64)
+
+
+def settle(
+    library: Library,
+    device: Any,
+    route: Route,
+    names: Sequence[str],
+    roles: Sequence[Role],
+    arrays: list[Any],
+) -> tuple[Route, list[Any]]:
+    """Give each array the dtype of its role, in the namespace of the route."""
+    xp, kinds = route.xp, []
+    double = large = False
+    for place, (name, role, array) in enumerate(zip(names, roles, arrays, strict=True)):
+        if isinstance(array, np.ndarray) and array.dtype.kind == "O":
+            array = arrays[place] = _from_objects(name, array)
+        kinds.append(kind := _kind(xp, name, role, array))
+        if role.dtype != "working" or double:
+            continue
+        if kind == "f" and not isinstance(array, Listed):
+            double = _is_double(xp, array)
+        elif library.default_float() == library.xp.float64:
+            double = 0 not in array.shape or len(arrays) == 1  # [] must not widen its company
+        elif kind == "i" and xp is np and array.size:
+            large = large or max(int(array.max()), -int(array.min())) > EXACT_IN_FLOAT32
+    if large and not double:
+        route = _narrowing(route)
+
+    settled = []
+    for name, role, kind, array in zip(names, roles, kinds, arrays, strict=True):
+        if role.dtype == "id":
+            array, dtype = _whole(xp, name, array) if kind == "f" else array, xp.int64
+        elif role.dtype == "mask":
+            array, dtype = array if kind == "b" else array != 0, xp.bool
+        elif role.dtype == "score":
+            dtype = xp.float64 if kind == "i" or _is_double(xp, array) else xp.float32
+        else:
+            dtype = xp.float64 if double or large else xp.float32
+        if xp is np:
+            settled.append(_plain(array, dtype))
+            continue
+        if isinstance(array, np.ndarray):
+            array = library.from_host(_plain(array, array.dtype), device)
+        settled.append(xp.astype(array, dtype, copy=False))
+    return route, settled
+
+
+def _narrowing(route: Route) -> Route:
+    """For integers too large for float32: compute in float64, and round only the result."""
+
+    def restore(result: Any) -> Any:
+        return route.restore(result.astype(np.float32) if result.dtype.kind == "f" else result)
+
+    return Route(route.xp, restore, route.backend)
+
+
+def _whole(xp: Any, name: str, ids: Any) -> Any:
+    bad = ~((ids == np.floor(ids)) & (abs(ids) < np.float64(2**63)))
+    if bad.any():
+        row = int(bad.argmax())
+        raise ValueError(f"{name} must be whole numbers, but {name}[{row}] is {ids[row]}")
+    return ids
+
+
+def _plain(array: Any, dtype: Any) -> Any:
+    """Native, aligned and C-contiguous, with a copy only if needed."""
+    if array.ndim == 2 and array.shape[1] == 4 and not array.flags.c_contiguous:
+        # NumPy copies rows as short as `detections[:, :4]` far faster as one item each.
+        if array.strides[1] == array.itemsize:
+            array = np.asarray(array).view(f"V{4 * array.itemsize}").copy().view(array.dtype)
+    array = np.asarray(array, dtype, order="C")
+    return array if array.flags.aligned else array.copy()

@@ -1,0 +1,204 @@
+"""What differs between array libraries: where their arrays can run, and how they get there."""
+
+import functools
+import importlib
+import sys
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+
+from .. import _generic, _threads
+
+
+def _unchanged(array: Any) -> Any:
+    return array
+
+
+class Route:
+    """Where a call runs: a backend, the namespace of its arrays, and the way back for results."""
+
+    backend: Any
+
+    def __init__(self, xp: Any, restore: Callable[[Any], Any], backend: Any = None) -> None:
+        self.xp, self.restore = xp, restore
+        if backend is not None:
+            self.backend = backend
+
+
+class _HostRoute(Route):
+    @functools.cached_property
+    def backend(self) -> Any:  # type: ignore[override]
+        return _kernels("_cpu")
+
+
+@functools.cache
+def _kernels(name: str) -> Any:
+    with _threads.importing:
+        return importlib.import_module(f"..{name}", __package__)
+
+
+NUMPY_ROUTE = _HostRoute(np, _unchanged)
+
+
+class Library:
+    """Any library that follows the array API standard."""
+
+    def __init__(self, name: str, xp: Any) -> None:
+        self.name, self.xp = name, xp
+
+    def device(self, array: Any) -> Any:
+        """None stands for a device that is not settled yet."""
+        return array.device
+
+    def default_float(self) -> Any:
+        return self.xp.__array_namespace_info__().default_dtypes()["real floating"]
+
+    def stop_gradient(self, array: Any) -> Any:
+        return array
+
+    def to_host(self, name: str, array: Any) -> Any:
+        return np.from_dlpack(array, device="cpu")
+
+    def from_host(self, array: Any, device: Any) -> Any:
+        return self.xp.asarray(array, device=device)
+
+    def route(self, arrays: Sequence[Any], device: Any, chooses: bool) -> Route:
+        """Geometry stays in the library. A function that chooses runs on the host."""
+        if chooses:
+            return _HostRoute(np, functools.partial(self.from_host, device=device))
+        return self._own_route
+
+    @functools.cached_property
+    def _own_route(self) -> Route:
+        return Route(self.xp, _unchanged, _generic.Backend(self.xp, self.stop_gradient))
+
+    def _traced_error(self, name: str, tracers: str) -> TypeError:
+        return TypeError(
+            f"{name} has no values under {tracers}, and this function makes choices that need "
+            "them; call it outside the transformed function"
+        )
+
+
+class NumPy(Library):
+    def device(self, array: Any) -> Any:
+        return "cpu"
+
+    def default_float(self) -> Any:
+        return np.float64
+
+    def to_host(self, name: str, array: Any) -> Any:
+        return np.asarray(array)
+
+    def from_host(self, array: Any, device: Any) -> Any:
+        return array
+
+    def route(self, arrays: Sequence[Any], device: Any, chooses: bool) -> Route:
+        return NUMPY_ROUTE
+
+
+class Jax(Library):
+    def device(self, array: Any) -> Any:
+        devices = () if self._is_traced(array) else array.devices()
+        return next(iter(devices)) if len(devices) == 1 else None
+
+    def stop_gradient(self, array: Any) -> Any:
+        return sys.modules["jax"].lax.stop_gradient(array)
+
+    def to_host(self, name: str, array: Any) -> Any:
+        if self._is_traced(array):
+            array = self.stop_gradient(array)  # under jax.grad alone, this has the values
+        if self._is_traced(array):
+            raise self._traced_error(name, "jax.jit or jax.vmap")
+        if array.dtype.kind == "V":  # bfloat16 and the like
+            array = array.astype(np.float32)
+        return np.asarray(array)
+
+    def _is_traced(self, array: Any) -> bool:
+        return isinstance(array, sys.modules["jax"].core.Tracer)
+
+
+class Torch(Library):
+    def __init__(self) -> None:
+        import array_api_compat.torch
+        import torch
+
+        super().__init__("torch", array_api_compat.torch)
+        self._torch = torch
+        self._cpu_route = _HostRoute(np, torch.from_numpy)
+
+    def default_float(self) -> Any:
+        return self._torch.get_default_dtype()
+
+    def stop_gradient(self, array: Any) -> Any:
+        return array.detach()
+
+    def to_host(self, name: str, array: Any) -> Any:
+        torch = self._torch
+        if torch.jit.is_tracing():
+            raise self._traced_error(name, "torch.jit.trace")
+        if torch._C._are_functorch_transforms_active():
+            raise self._traced_error(name, "torch.func transforms such as vmap")
+        if array.is_floating_point() and array.itemsize < 4:
+            array = array.float()  # NumPy has no bfloat16, and widens float16 slowly
+        return array.numpy(force=True)
+
+    def from_host(self, array: Any, device: Any) -> Any:
+        return self._torch.as_tensor(array, device=device)
+
+    def route(self, arrays: Sequence[Any], device: Any, chooses: bool) -> Route:
+        if device.type == "cpu" and (chooses or not self._is_recorded(arrays)):
+            return self._cpu_route
+        return super().route(arrays, device, chooses)
+
+    def _is_recorded(self, tensors: Sequence[Any]) -> bool:
+        """Whether torch has to see the operations on these tensors."""
+        torch = self._torch
+        return (
+            torch.jit.is_tracing()
+            or torch._C._are_functorch_transforms_active()
+            or torch._C._len_torch_dispatch_stack() > 0
+            or torch.autograd.forward_ad._current_level >= 0
+            or (torch.is_grad_enabled() and any(tensor.requires_grad for tensor in tensors))
+        )
+
+
+class CompilingTorch(Torch):
+    """Torch while `torch.compile` reads the code: made afresh, as it cannot follow caches."""
+
+    def route(self, arrays: Sequence[Any], device: Any, chooses: bool) -> Route:
+        return Route(self.xp, _unchanged, _generic.Backend(self.xp, self.stop_gradient))
+
+
+def is_compiling() -> bool:
+    return "torch" in sys.modules and sys.modules["torch"].compiler.is_compiling()
+
+
+NUMPY = NumPy("numpy", np)
+
+_by_type: dict[type, Library | None] = {}
+_by_name: dict[str, Library] = {"numpy": NUMPY}
+
+
+def library_of(value: Any) -> Library | None:
+    """None for a list, a DataFrame or anything else that takes on the library of its company."""
+    kind = type(value)
+    if kind not in _by_type:
+        library = _classify(value)
+        _by_type[kind] = library and _by_name.setdefault(library.name, library)
+    return _by_type[kind]
+
+
+def _classify(value: Any) -> Library | None:
+    import array_api_compat as compat
+
+    if isinstance(value, np.ndarray):
+        return NUMPY
+    if compat.is_torch_array(value):
+        return Torch()
+    if isinstance(value, np.generic) or not compat.is_array_api_obj(value):
+        return None
+    xp = compat.array_namespace(value)
+    if compat.is_jax_namespace(xp):
+        return Jax("jax", xp)
+    return Library(xp.__name__.removeprefix("array_api_compat.").partition(".")[0], xp)

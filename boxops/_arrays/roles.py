@@ -1,0 +1,35 @@
+"""What an array argument stands for, which settles its shape and its dtype."""
+
+from dataclasses import dataclass
+from typing import Any, Literal, TypeAlias
+
+Array: TypeAlias = Any  # of NumPy, torch, CuPy or another array API library
+ArrayLike: TypeAlias = Any  # an array, or a list, tuple or DataFrame of numbers
+
+MAX_BOXES = 2**31 - 1
+
+
+@dataclass(frozen=True, slots=True)
+class Role:
+    # "working": the float type that the call computes in. "score": a float type of its own.
+    dtype: Literal["working", "score", "id", "mask"]
+    expected: str  # the shape, as error messages show it
+    min_axes: int = 0
+    max_axes: int = 64
+    width: int = 0  # of the last axis, where that is fixed
+    max_size: int = 4 * MAX_BOXES
+
+
+BOXES = Role("working", "(..., 4)", min_axes=1, width=4)
+BOX_SETS = Role("working", "(..., N, 4)", min_axes=2, width=4)
+BOX_LIST = Role("working", "(N, 4)", 2, 2, width=4)
+ANCHORS = Role("working", "(A, 4) or (1, A, 4)", 2, 3, width=4)
+LABELS = Role("working", "(G, 5)", 2, 2, width=5, max_size=5 * MAX_BOXES)
+NUMBERS = Role("working", "any", max_size=2**63)
+SCORES = Role("score", "(N,)", 1, 1, max_size=MAX_BOXES)
+CLASS_IDS = Role("id", "(N,)", 1, 1, max_size=MAX_BOXES)
+MASKS = Role("mask", "(N, H, W)", 3, 3, max_size=2**63)
+
+
+def shape_error(name: str, expected: str, shape: Any, hint: str = "") -> ValueError:
+    return ValueError(f"{name} must have shape {expected}, got {tuple(shape)}{hint}")

@@ -1,0 +1,133 @@
+"""Checks of settings, of result sizes, and of the values that functions choose among."""
+
+import math
+import operator
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from ._arrays import host_copy, shape_error
+from ._formulas.formats import FORMATS
+from ._formulas.labels import MAX_CLASS
+
+MAX_ENTRIES = 2**32
+
+
+def number(name: str, value: Any, low: float = -math.inf, high: float = math.inf) -> float:
+    """A real number within [low, high]."""
+    if type(value) is not float:
+        if isinstance(value, str | bytes | bool) or not hasattr(value, "__float__"):
+            raise TypeError(f"{name} must be a number, got {value!r}")
+        if math.prod(getattr(value, "shape", ())) != 1:
+            raise shape_error(name, "()", value.shape)
+        value = float(value.item() if hasattr(value, "item") else value)
+    if not low <= value <= high:
+        bounds = "a number" if low == -math.inf else f"within [{low:g}, {high:g}]"
+        raise ValueError(f"{name} must be {bounds}, got {value}")
+    return value
+
+
+def count(name: str, value: Any, low: int = 0) -> int:
+    try:
+        whole = operator.index(value)
+    except TypeError:
+        raise TypeError(f"{name} must be an integer, got {value!r}") from None
+    if whole < low:
+        raise ValueError(f"{name} must be at least {low}, got {whole}")
+    return whole
+
+
+def numbers(name: str, values: Any) -> list[float]:
+    """One number, or a sequence or array of them."""
+    if not isinstance(values, list | tuple):
+        values = host_copy(name, values).reshape(-1).tolist()
+    return [number(name, value) for value in values]
+
+
+def positive_numbers(name: str, values: Any) -> list[float]:
+    listed = numbers(name, values)
+    if not listed or not all(0 < value < math.inf for value in listed):
+        raise ValueError(f"{name} must be one or more positive, finite numbers, got {listed}")
+    return listed
+
+
+def image_size(name: str, size: Any) -> tuple[float, float]:
+    listed = numbers(name, size)
+    if len(listed) != 2 or min(listed) < 0:
+        raise ValueError(f"{name} must be (height, width), neither negative, got {size!r}")
+    return listed[0], listed[1]
+
+
+def box_format(name: str, fmt: Any) -> str:
+    if not isinstance(fmt, str) or fmt not in FORMATS:
+        raise ValueError(f"{name} must be one of {', '.join(FORMATS)}, got {fmt!r}")
+    return fmt
+
+
+def result_shape(shape: tuple[int, ...]) -> tuple[int, ...]:
+    if math.prod(shape) > MAX_ENTRIES:
+        raise ValueError(
+            f"the result would have shape {shape}, which is {math.prod(shape):,} entries, and the "
+            f"limit is {MAX_ENTRIES:,}; work on parts of the input"
+        )
+    return shape
+
+
+def leading_shape(names: Sequence[str], first: Any, second: Any, axes: int) -> tuple[int, ...]:
+    """The broadcast of two arrays' shapes without their last `axes` axes."""
+    one, other = tuple(first.shape[:-axes]), tuple(second.shape[:-axes])
+    if one == other:
+        return one
+    pairs = list(zip((1,) * (len(other) - len(one)) + one, (1,) * (len(one) - len(other)) + other))  # noqa: B905
+    if any(a != b and a != 1 and b != 1 for a, b in pairs):
+        raise ValueError(
+            f"{names[0]} of shape {tuple(first.shape)} and {names[1]} of shape "
+            f"{tuple(second.shape)} do not broadcast: {one} against {other}"
+        )
+    return tuple(b if a == 1 else a for a, b in pairs)
+
+
+def refuse(name: str, bad: Any, values: Any, problem: str) -> None:
+    """Raise for the first entry of `values` that the mask `bad` marks, if there is one."""
+    if bad.any():
+        index = tuple(map(int, np.unravel_index(int(bad.argmax()), bad.shape)))
+        raise ValueError(f"{name}{list(index)} is {values[index].tolist()}: {problem}")
+
+
+def finite_boxes(name: str, boxes: Any) -> None:
+    finite = np.isfinite(boxes)
+    if not finite.all():
+        refuse(name, ~finite.all(axis=-1), boxes, "boxes must be finite")
+
+
+def ordered_scores(name: str, scores: Any) -> None:
+    refuse(name, np.isnan(scores), scores, "a NaN score cannot be ranked")
+
+
+def ground_truth(name: str, boxes: Any) -> None:
+    finite_boxes(name, boxes)
+    refuse(
+        name,
+        (boxes[..., :2] > boxes[..., 2:]).any(axis=-1),
+        boxes,
+        "that is inverted as (x1, y1, x2, y2). If the box format is xywh or cxcywh, "
+        "convert it with box_convert",
+    )
+
+
+def labels(name: str, rows: Any) -> None:
+    classes = rows[..., 0]
+    present = ~(classes < 0)
+    whole = (classes == np.floor(classes)) & (classes < MAX_CLASS)
+    refuse(name, present & ~whole, rows, "a row must be a whole class number, then the box")
+    ground_truth(name, np.where(present[..., None], rows[..., 1:], 0))
+
+
+def anchor_list(anchors: Any) -> Any:
+    """Anchors without the batch axis of length 1 that `multibox_prior` gives them."""
+    if anchors.ndim == 2:
+        return anchors
+    if len(anchors) != 1:
+        raise shape_error("anchors", "(A, 4) or (1, A, 4)", anchors.shape)
+    return anchors[0]

@@ -1,0 +1,95 @@
+"""How kernels are compiled: the options, the signatures and the formulas that they call.
+
+A kernel's annotations are its Numba signature. `kernel[dtype]` compiles it on first use, once for
+each float type, whether its inputs are read-only or not.
+"""
+
+import functools
+import inspect
+from collections.abc import Callable
+from typing import Annotated, Any, TypeAlias
+
+import numba
+from numba import types
+from numba.core.compiler_lock import global_compiler_lock
+from numba.extending import register_jitable
+
+from .. import _formulas
+from .cache import KernelCache
+from .simd import functions
+
+# No fastmath, which flips decisions at thresholds. No prange, which does not survive a fork.
+# No runtime (`_nrt`): callers allocate, which spares helpers all reference counting.
+_OPTIONS = {"error_model": "numpy", "_nrt": False, "no_cfunc_wrapper": True}
+
+_REAL, _SCORE = 0, -1  # the place of each float type in a kernel's key
+
+
+def _array(dtype: Any, axes: int, writable: bool = False) -> Callable[[list[Any]], Any]:
+    return lambda floats: types.Array(
+        floats[dtype] if isinstance(dtype, int) else dtype, axes, "C", readonly=not writable
+    )
+
+
+def parameters(count: int) -> Any:
+    """The annotation of a formula's further arguments."""
+    return Annotated[Any, lambda floats: types.Tuple([types.float64] * count)]
+
+
+Real: TypeAlias = Annotated[Any, lambda floats: floats[_REAL]]
+Reals: TypeAlias = Annotated[Any, _array(_REAL, 1)]
+Rows: TypeAlias = Annotated[Any, _array(_REAL, 2)]
+Batch: TypeAlias = Annotated[Any, _array(_REAL, 3)]
+Score: TypeAlias = Annotated[Any, lambda floats: floats[_SCORE]]
+Scores: TypeAlias = Annotated[Any, _array(_SCORE, 1)]
+Ints: TypeAlias = Annotated[Any, _array(types.int64, 1)]
+OutReals: TypeAlias = Annotated[Any, _array(_REAL, 1, writable=True)]
+OutRows: TypeAlias = Annotated[Any, _array(_REAL, 2, writable=True)]
+OutInts: TypeAlias = Annotated[Any, _array(types.int64, 1, writable=True)]
+OutIntRows: TypeAlias = Annotated[Any, _array(types.int64, 2, writable=True)]
+OutInt32s: TypeAlias = Annotated[Any, _array(types.int32, 1, writable=True)]
+OutBytes: TypeAlias = Annotated[Any, _array(types.uint8, 1, writable=True)]
+
+_SCALARS = {int: types.int64, float: types.float64, bool: types.boolean}
+
+
+class Kernel(dict[Any, Callable[..., Any]]):
+    """A function's compiled forms, by its dtype or by the dtypes of its boxes and its scores."""
+
+    def __init__(self, function: Callable[..., Any]) -> None:
+        self._function = function
+
+    @global_compiler_lock
+    def __missing__(self, key: Any) -> Callable[..., Any]:
+        if key not in self:  # another thread may have got here first
+            floats = [numba.from_dtype(each) for each in (key if type(key) is tuple else [key])]
+            signature = tuple(
+                _SCALARS.get(parameter.annotation) or parameter.annotation.__metadata__[0](floats)
+                for parameter in inspect.signature(self._function).parameters.values()
+            )
+            dispatcher = numba.njit(nogil=True, **_OPTIONS)(self._function)
+            dispatcher._cache = KernelCache(self._function)
+            dispatcher.compile(signature)
+            dispatcher.disable_compile()
+            self[key] = dispatcher
+        return self[key]
+
+
+def kernel_family(make: Callable[..., Callable[..., Any]]) -> Callable[..., Kernel]:
+    """Decorate a function that builds a kernel around its arguments, such as a formula's name."""
+
+    @functools.cache
+    def member(*choices: Any) -> Kernel:
+        function = make(*choices)
+        function.__qualname__ = "_".join(map(str, (function.__name__, *choices)))
+        return Kernel(function)
+
+    return member
+
+
+def inlined(function: Callable[..., Any]) -> Callable[..., Any]:
+    """Make a helper for kernels."""
+    return register_jitable(forceinline=True, **_OPTIONS)(function)
+
+
+FORMULAS = _formulas.define(functions, inlined)

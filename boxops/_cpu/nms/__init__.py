@@ -1,0 +1,76 @@
+"""Greedy non-maximum suppression: three algorithms with one answer, chosen by size.
+
+- `scan`, for a few boxes, neither sorts nor indexes.
+- `sieve`, for the output of one image, finds neighbours by ANDing bit sets.
+- `tree`, for anything larger or too uneven for the sieve, finds them in a k-d tree.
+"""
+
+from typing import Any
+
+import numpy as np
+
+from . import scan, sieve, tree
+from .ranking import rank
+
+NO_CLASSES = np.empty(0, np.int64)
+
+CLASS_BATCH = 2048  # the boxes of small classes go through the sieve about this many at a time
+FIRST_ROUND = 8  # with a cap, try this many candidates for each wanted box before trying more
+
+
+def nms(boxes: Any, scores: Any, classes: Any, threshold: float, floor: float, cap: int) -> Any:
+    """Up to `cap` kept indices, best first, or None if a box is not finite or a score is NaN.
+
+    Scores that are at most `floor` take no part; a NaN floor lets all pass. `classes` may be None.
+    """
+    if classes is None:
+        classes = NO_CLASSES
+    count = len(scores)
+    if count <= scan.MAX_BOXES:
+        kept = np.empty(count, np.int64)
+        kernel = scan.suppress[boxes.dtype, scores.dtype]
+        count = kernel(boxes, scores, classes, threshold, floor, cap, kept)
+        return kept[:count] if count >= 0 else None
+
+    order = rank(boxes, scores, floor)
+    if order is None:
+        return None
+    if threshold >= 1:
+        return order[:cap].copy()
+    # No box affects a better one, so the best few give the same first results as all would.
+    tried = FIRST_ROUND * cap
+    while 2 * tried < len(order):
+        kept = _survivors(boxes, order[:tried], classes, threshold, cap)
+        if len(kept) == cap:
+            return kept
+        tried *= 4
+    return _survivors(boxes, order, classes, threshold, cap)
+
+
+def _survivors(boxes: Any, order: Any, classes: Any, threshold: float, cap: int) -> Any:
+    """The first `cap` of the ranked candidates that nothing suppresses."""
+    if len(order) <= sieve.MAX_BOXES:
+        kept = sieve.survivors(boxes, order, classes, threshold, cap)
+        if kept is not None:
+            return kept
+    if len(classes):
+        ranked_classes = classes[order]
+        if ranked_classes.min() != ranked_classes.max():
+            alive = np.zeros(len(boxes), bool)
+            for members in _class_batches(order, ranked_classes):
+                alive[_survivors(boxes, members, classes, threshold, cap)] = True
+            return order[alive[order]][:cap]
+    return tree.survivors(boxes, order, threshold)[:cap]
+
+
+def _class_batches(order: Any, ranked_classes: Any) -> list[Any]:
+    """Cut the candidates into two or more batches of whole classes, each class still ranked."""
+    lowest = ranked_classes.min()
+    if int(ranked_classes.max()) - int(lowest) < 2**16:
+        ranked_classes = (ranked_classes - lowest).astype(np.uint16)  # NumPy radix-sorts these
+    by_class = np.argsort(ranked_classes, kind="stable")
+    grouped = ranked_classes[by_class]
+    step = min(CLASS_BATCH, len(order) // 2)
+    crossed = grouped[step::step]
+    edges = np.union1d(grouped.searchsorted(crossed), grouped.searchsorted(crossed, "right"))
+    return [batch for batch in np.split(order[by_class], edges) if len(batch)]

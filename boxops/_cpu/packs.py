@@ -1,0 +1,72 @@
+"""Packs: `LANES` boxes stored as one vector for each corner coordinate and one for a trait."""
+
+from typing import Any
+
+from .compiler import FORMULAS, inlined
+from .simd import LANES, broadcast, item, load, store
+
+PACK = 5 * LANES
+
+area = FORMULAS["area"]
+
+
+@inlined
+def store_pack(packs: Any, index: int, box: Any, trait: Any) -> None:
+    at = index * PACK
+    store(packs, at, box[0])
+    store(packs, at + LANES, box[1])
+    store(packs, at + 2 * LANES, box[2])
+    store(packs, at + 3 * LANES, box[3])
+    store(packs, at + 4 * LANES, trait)
+
+
+@inlined
+def load_pack(packs: Any, index: int) -> Any:
+    at = index * PACK
+    return (
+        load(packs, at),
+        load(packs, at + LANES),
+        load(packs, at + 2 * LANES),
+        load(packs, at + 3 * LANES),
+        load(packs, at + 4 * LANES),
+    )
+
+
+@inlined
+def packed_box(packs: Any, box: int) -> Any:
+    """The corners and the trait of one box, as scalars."""
+    at = (box >> 3) * PACK + (box & 7)
+    return (
+        item(packs, at),
+        item(packs, at + LANES),
+        item(packs, at + 2 * LANES),
+        item(packs, at + 3 * LANES),
+        item(packs, at + 4 * LANES),
+    )
+
+
+@inlined
+def box_at(boxes: Any, row: int) -> Any:
+    """The corners and the area of one row of a plain array of boxes, as scalars."""
+    x1, y1 = item(boxes, 4 * row), item(boxes, 4 * row + 1)
+    x2, y2 = item(boxes, 4 * row + 2), item(boxes, 4 * row + 3)
+    return x1, y1, x2, y2, area(x1, y1, x2, y2)
+
+
+@inlined
+def spread(one: Any) -> Any:
+    """A pack that holds one box in every lane."""
+    x1, y1, x2, y2, trait = one
+    return (
+        broadcast(x1, x1),
+        broadcast(x1, y1),
+        broadcast(x1, x2),
+        broadcast(x1, y2),
+        broadcast(x1, trait),
+    )
+
+
+@inlined
+def poison(box: Any) -> Any:
+    """0 for a finite box, and NaN for any other."""
+    return (box[0] - box[0]) + (box[1] - box[1]) + (box[2] - box[2]) + (box[3] - box[3])

@@ -1,0 +1,159 @@
+"""A measure of every box against every other.
+
+One side runs through the lanes in blocks that stay in the cache, and the other is held one box at
+a time. Anchors and detections come in spatial order, so most groups of them lie clear of the held
+box: for measures that are 0 there, those groups are only zeroed.
+"""
+
+import math
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from .._formulas.overlap import MEASURES
+from .._layout import as_cycles
+from .._threads import workers
+from .compiler import FORMULAS, Batch, OutReals, Real, inlined, kernel_family
+from .packs import PACK, load_pack, packed_box, spread, store_pack
+from .simd import (
+    LANES,
+    bits,
+    broadcast,
+    count_bits,
+    largest,
+    load,
+    load_boxes,
+    lowest_bit,
+    maximum,
+    minimum,
+    set_item,
+    smallest,
+    stack_array,
+    store,
+    store_rows,
+    store_spaced,
+)
+
+GROUP = 2 * LANES
+GROUPS = 64  # in a block: one bit each in a word
+BLOCK = GROUP * GROUPS
+BLOCK_ROOM = BLOCK // LANES * PACK
+HULL_ROOM = 4 * GROUPS
+FEW_COLUMNS = 32  # shorter rows leave too many lanes idle, so the lanes run down the columns
+
+
+@inlined
+def _set_hull(hulls: Any, group: int, low: Any, high: Any) -> None:
+    # A NaN must reach the result, so its group gets a hull that is clear of nothing.
+    spoilt = math.nan if bits((low[4] + high[4]) * 0.0 != 0.0) else 0.0
+    set_item(hulls, group, smallest(minimum(low[0], high[0])) + spoilt)
+    set_item(hulls, group + GROUPS, smallest(minimum(low[1], high[1])) + spoilt)
+    set_item(hulls, group + 2 * GROUPS, largest(maximum(low[2], high[2])) + spoilt)
+    set_item(hulls, group + 3 * GROUPS, largest(maximum(low[3], high[3])) + spoilt)
+
+
+@inlined
+def _groups_in_reach(hulls: Any, count: int, box: Any) -> int:
+    clear = 0
+    if box[4] < math.inf:
+        for at in range(0, count, LANES):
+            clear_in_x = (load(hulls, at) >= box[2]) | (load(hulls, at + 2 * GROUPS) <= box[0])
+            clear_in_y = (load(hulls, at + GROUPS) >= box[3]) | (
+                load(hulls, at + 3 * GROUPS) <= box[1]
+            )
+            clear |= bits(clear_in_x | clear_in_y) << at
+    return ~clear & ((2 << (count - 1)) - 1)
+
+
+@inlined
+def _zero(out: Any, start: int, count: int) -> None:
+    zeros = broadcast(out, 0.0)
+    whole = count & -LANES
+    for at in range(start, start + whole, LANES):
+        store(out, at, zeros)
+    if whole < count:
+        store_rows(out, start + whole, count - whole, zeros)
+
+
+@kernel_family
+def _pairwise_kernel(name: str, downward: bool) -> Callable[..., None]:
+    measure, trait = FORMULAS[name], FORMULAS[MEASURES[name].trait]
+    skips = MEASURES[name].zero_when_apart
+
+    @inlined
+    def fill(out: Any, at: int, step: int, count: int, held: Any, pack: Any, eps: Any) -> None:
+        if downward:
+            store_spaced(out, at, step, count, measure(*(pack + held + (eps,))))
+        else:
+            store_rows(out, at, count, measure(*(held + pack + (eps,))))
+
+    def measure_pairs(
+        first: Batch, second: Batch, eps: Real, out: OutReals, start: int, stop: int
+    ) -> None:
+        packs, hulls = stack_array(out, BLOCK_ROOM), stack_array(out, HULL_ROOM)
+        held_pack = stack_array(out, PACK)
+        rows, columns = first.shape[1], second.shape[1]
+        while start < stop:
+            image, row = start // rows, start % rows
+            run = min(rows - row, stop - start)
+            first_at, second_at = image % len(first) * rows + row, image % len(second) * columns
+            if downward:
+                moving, moving_at, moving_count, step = first, first_at, run, columns
+                holding, held_at, held_count, held_step = second, second_at, columns, 1
+            else:
+                moving, moving_at, moving_count, step = second, second_at, columns, 1
+                holding, held_at, held_count, held_step = first, first_at, run, columns
+
+            for block in range(0, moving_count, BLOCK):
+                size = min(BLOCK, moving_count - block)
+                groups = (size + GROUP - 1) // GROUP
+                for pack in range(2 * groups):
+                    left = max(size - pack * LANES, 0)
+                    box = load_boxes(moving, moving_at + block + pack * LANES, left)
+                    store_pack(packs, pack, box, trait(*box))
+                corner = start * columns + block * step
+                if skips:
+                    for group in range(groups):
+                        low, high = load_pack(packs, 2 * group), load_pack(packs, 2 * group + 1)
+                        _set_hull(hulls, group, low, high)
+                    if downward:
+                        _zero(out, corner, size * columns)
+
+                for index in range(held_count):
+                    if index & 7 == 0:
+                        box = load_boxes(holding, held_at + index, held_count - index)
+                        store_pack(held_pack, 0, box, trait(*box))
+                    one = packed_box(held_pack, index & 7)
+                    held = spread(one)
+                    line = corner + index * held_step
+                    near = _groups_in_reach(hulls, groups, one) if skips else -1
+                    if 4 * count_bits(near) > 3 * groups:
+                        for at in range(0, size, LANES):
+                            pack_at = load_pack(packs, at >> 3)
+                            fill(out, line + at * step, step, size - at, held, pack_at, eps)
+                        continue
+                    if not downward:
+                        _zero(out, line, size)
+                    while near:
+                        group_at = lowest_bit(near) * GROUP
+                        near &= near - 1
+                        for at in range(group_at, min(group_at + GROUP, size), LANES):
+                            pack_at = load_pack(packs, at >> 3)
+                            fill(out, line + at * step, step, size - at, held, pack_at, eps)
+            start += run
+
+    return measure_pairs
+
+
+def pairwise(name: str, boxes1: Any, boxes2: Any, eps: float, shape: tuple[int, ...]) -> Any:
+    """A measure of (..., N, 4) against (..., M, 4), for a result of the given shape."""
+    out = np.empty(shape, boxes1.dtype)
+    rows, columns = shape[-2:]
+    if len(shape) == 2:
+        images, first, second = 1, boxes1[None], boxes2[None]
+    else:
+        images, first, second = as_cycles(np, (boxes1, boxes2), item_axes=2)
+    kernel = _pairwise_kernel(name, columns < FEW_COLUMNS and columns * 4 < rows)[out.dtype]
+    workers.split(kernel, images * rows, out.size / 4, first, second, eps, out.ravel())
+    return out

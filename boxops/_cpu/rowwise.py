@@ -1,0 +1,47 @@
+"""Formulas that turn each row of boxes into a row or a number."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from .._layout import as_cycles
+from .._threads import workers
+from .compiler import FORMULAS, OutReals, Rows, kernel_family, parameters
+from .simd import LANES, load_boxes, store_rows
+
+
+@kernel_family
+def _map_kernel(name: str, paired: bool, constant_count: int) -> Callable[..., None]:
+    formula = FORMULAS[name]
+    Constants: Any = parameters(constant_count)
+
+    def map_rows(
+        first: Rows, second: Rows, constants: Constants, out: OutReals, start: int, stop: int
+    ) -> None:
+        # An input that is shorter than the output repeats, as anchors do along a batch.
+        while start < stop:
+            first_row, second_row = start % len(first), start % len(second)
+            run = min(min(len(first) - first_row, len(second) - second_row), stop - start)
+            for row in range(0, run, LANES):
+                box = load_boxes(first, first_row + row, run - row)
+                if paired:
+                    other = load_boxes(second, second_row + row, run - row)
+                    store_rows(out, start + row, run - row, formula(*(box + other + constants)))
+                else:
+                    store_rows(out, start + row, run - row, formula(*(box + constants)))
+            start += run
+
+    return map_rows
+
+
+def map_boxes(
+    name: str, inputs: tuple[Any, ...], constants: tuple[float, ...], shape: tuple[int, ...]
+) -> Any:
+    """Apply a formula to one or two arrays of boxes, for a result of the given shape."""
+    out = np.empty(shape, inputs[0].dtype)
+    count, first, second = as_cycles(np, inputs)
+    kernel = _map_kernel(name, len(inputs) == 2, len(constants))[out.dtype]
+    nanoseconds = count * (1 + len(constants))
+    workers.split(kernel, count, nanoseconds, first, second, constants, out.reshape(-1))
+    return out

@@ -1,0 +1,120 @@
+"""Functions of lanes and scalars. This module is the `xp` of the formulas on the CPU."""
+
+from typing import Any
+
+from llvmlite import ir
+from numba import types
+
+from .lanes import LANES, Emitter, Lanes, common, element, indices, primitive, shaped_like, suffix
+
+
+def _pick(emit: Emitter, symbol: str, first: ir.Value, second: ir.Value) -> ir.Value:
+    # The second wins where either is NaN, which is one instruction on x86.
+    return emit.builder.select(emit.compare(symbol, first, second, emit.result), first, second)
+
+
+def _operands(emit: Emitter) -> list[ir.Value]:
+    return [emit.operand(position, emit.result) for position in range(len(emit.values))]
+
+
+@primitive(lambda first, second: common(first, second))
+def maximum(emit: Emitter) -> ir.Value:
+    return _pick(emit, ">", *_operands(emit))
+
+
+@primitive(lambda first, second: common(first, second))
+def minimum(emit: Emitter) -> ir.Value:
+    return _pick(emit, "<", *_operands(emit))
+
+
+@primitive(lambda first, second: common(first, second))
+def multiply(emit: Emitter) -> ir.Value:
+    return emit.builder.fmul(*_operands(emit))
+
+
+@primitive(lambda condition, yes, no: common(yes, no))
+def where(emit: Emitter) -> ir.Value:
+    yes, no = emit.operand(1, emit.result), emit.operand(2, emit.result)
+    return emit.builder.select(emit.values[0], yes, no)
+
+
+@primitive(lambda value: shaped_like(value, types.boolean))
+def isnan(emit: Emitter) -> ir.Value:
+    return emit.builder.fcmp_unordered("!=", emit.values[0], emit.values[0])
+
+
+@primitive(lambda value: value)
+def stop_gradient(emit: Emitter) -> ir.Value:
+    return emit.values[0]
+
+
+def _elementary(name: str) -> Any:
+    @primitive(lambda value: value)
+    def function(emit: Emitter) -> ir.Value:
+        value = emit.values[0]
+        return emit.call(f"llvm.{name}.{suffix(value.type)}", value.type, value)
+
+    return function
+
+
+exp, floor, log, sqrt = map(_elementary, ("exp", "floor", "log", "sqrt"))
+
+
+@primitive(lambda y, x: Lanes(y.dtype))
+def atan2(emit: Emitter) -> ir.Value:
+    name = "atan2f" if emit.result.dtype == types.float32 else "atan2"
+    angles = emit.values[0]
+    for lane in map(ir.IntType(32), range(LANES)):
+        y, x = (emit.builder.extract_element(value, lane) for value in emit.values)
+        angles = emit.builder.insert_element(angles, emit.call(name, y.type, y, x), lane)
+    return angles
+
+
+@primitive(lambda like, value: Lanes(getattr(like, "dtype", like)))
+def broadcast(emit: Emitter) -> ir.Value:
+    """The value in every lane, with the dtype of an array, of other lanes or of a scalar."""
+    return emit.operand(1, emit.result)
+
+
+@primitive(lambda: Lanes(types.int32))
+def lane_numbers(emit: Emitter) -> ir.Value:
+    return indices(range(LANES))
+
+
+def _reduction(symbol: str) -> Any:
+    @primitive(lambda lanes: element(lanes))
+    def reduce(emit: Emitter) -> ir.Value:
+        value, count = emit.values[0], LANES
+        while count := count // 2:
+            low = emit.shuffle(value, value, range(count))
+            value = _pick(emit, symbol, low, emit.shuffle(value, value, range(count, 2 * count)))
+        return emit.builder.extract_element(value, ir.IntType(32)(0))
+
+    return reduce
+
+
+largest, smallest = _reduction(">"), _reduction("<")
+
+
+@primitive(lambda mask: types.int64)
+def bits(emit: Emitter) -> ir.Value:
+    """A mask as an integer, with lane 0 in the lowest bit."""
+    packed = emit.builder.bitcast(emit.values[0], ir.IntType(LANES))
+    return emit.builder.zext(packed, ir.IntType(64))
+
+
+@primitive(lambda word: types.int64)
+def lowest_bit(emit: Emitter) -> ir.Value:
+    """The position of the lowest set bit of a word that is not 0."""
+    return emit.builder.cttz(emit.operand(0, types.int64), ir.IntType(1)(1))
+
+
+@primitive(lambda word: types.int64)
+def count_bits(emit: Emitter) -> ir.Value:
+    return emit.builder.ctpop(emit.operand(0, types.int64))
+
+
+@primitive(lambda value: types.int64)
+def float_bits(emit: Emitter) -> ir.Value:
+    """The bit pattern of a number as a float64."""
+    return emit.builder.bitcast(emit.operand(0, types.float64), ir.IntType(64))

@@ -1,0 +1,166 @@
+"""Moving lanes to and from C-contiguous arrays, which are addressed as if flat.
+
+Like Numba's own indexing, these check their bounds only under NUMBA_BOUNDSCHECK=1.
+"""
+
+from typing import Any
+
+from llvmlite import ir
+from numba import types
+from numba.core import cgutils
+from numba.core.errors import RequireLiteralValue
+
+from .lanes import LANES, Emitter, Lanes, primitive, suffix
+
+_INDEX = ir.IntType(64)
+_ALIGNMENT = ir.IntType(32)(1)
+
+
+def _address(emit: Emitter, start: ir.Value, extent: ir.Value) -> ir.Value:
+    """The address of `extent` elements of the first argument."""
+    builder = emit.builder
+    array = emit.context.make_array(emit.kinds[0])(emit.context, builder, emit.values[0])
+    if emit.context.enable_boundscheck:
+        with builder.if_then(builder.icmp_signed(">", extent, _INDEX(0))):
+            last = builder.sub(builder.add(start, extent), _INDEX(1))
+            for index in (start, last):
+                cgutils.do_boundscheck(emit.context, builder, index, array.nitems)
+    return builder.gep(array.data, [start], inbounds=True)
+
+
+def _vector_address(emit: Emitter, start: ir.Value, extent: ir.Value, size: int) -> ir.Value:
+    scalar = emit.context.get_data_type(emit.kinds[0].dtype)
+    pointer = ir.VectorType(scalar, size).as_pointer()
+    return emit.builder.bitcast(_address(emit, start, extent), pointer)
+
+
+def _first(emit: Emitter, count: ir.Value, size: int) -> ir.Value:
+    """A mask of the first `count` of `size` elements."""
+    limit = emit.repeat(emit.builder.trunc(count, ir.IntType(32)), size)
+    return emit.builder.icmp_signed("<", ir.Constant(limit.type, list(range(size))), limit)
+
+
+def _by_count(emit: Emitter, count: ir.Value) -> Any:
+    """Branches for whole and for partial lanes: masked moves are slow on many processors."""
+    return emit.builder.if_else(emit.builder.icmp_signed(">=", count, _INDEX(LANES)), likely=True)
+
+
+def _load_rows(emit: Emitter, width: int) -> ir.Value:
+    builder, size = emit.builder, LANES * width
+    start = builder.mul(emit.operand(1, types.int64), _INDEX(width))
+    count = emit.operand(2, types.int64)
+    vector = ir.VectorType(emit.context.get_data_type(emit.kinds[0].dtype), size)
+    slot = cgutils.alloca_once(builder, vector)
+    with _by_count(emit, count) as (whole, partial):
+        with whole:
+            address = _vector_address(emit, start, _INDEX(size), size)
+            builder.store(builder.load(address, align=1), slot)
+        with partial:
+            extent = builder.mul(count, _INDEX(width))
+            address = _vector_address(emit, start, extent, size)
+            arguments = address, _ALIGNMENT, _first(emit, extent, size), ir.Constant(vector, None)
+            name = f"llvm.masked.load.{suffix(vector)}.p0"
+            builder.store(emit.call(name, vector, *arguments), slot)
+    return builder.load(slot)
+
+
+@primitive(lambda array, index: array.dtype)
+def item(emit: Emitter) -> ir.Value:
+    """One element, without the cost of allowing for a negative index."""
+    return emit.builder.load(_address(emit, emit.operand(1, types.int64), _INDEX(1)))
+
+
+@primitive(lambda array, index, value: types.none)
+def set_item(emit: Emitter) -> None:
+    address = _address(emit, emit.operand(1, types.int64), _INDEX(1))
+    emit.builder.store(emit.operand(2, emit.kinds[0].dtype), address)
+
+
+@primitive(lambda array, index: Lanes(array.dtype))
+def load(emit: Emitter) -> ir.Value:
+    address = _vector_address(emit, emit.operand(1, types.int64), _INDEX(LANES), LANES)
+    return emit.builder.load(address, align=1)
+
+
+@primitive(lambda array, index, count: Lanes(array.dtype))
+def load_part(emit: Emitter) -> ir.Value:
+    """Up to `count` elements, and 0 in the lanes past them."""
+    return _load_rows(emit, 1)
+
+
+@primitive(lambda array, row, count: types.UniTuple(Lanes(array.dtype), 4))
+def load_boxes(emit: Emitter) -> ir.Value:
+    """The four columns of up to `count` rows, and empty boxes in the lanes past them."""
+    rows = _load_rows(emit, 4)
+    columns = [emit.shuffle(rows, rows, range(column, 4 * LANES, 4)) for column in range(4)]
+    return emit.context.make_tuple(emit.builder, emit.result, columns)
+
+
+@primitive(lambda array, index, value: types.none)
+def store(emit: Emitter) -> None:
+    """Store lanes, or a scalar in every lane. Floats are truncated for an integer array."""
+    address = _vector_address(emit, emit.operand(1, types.int64), _INDEX(LANES), LANES)
+    emit.builder.store(emit.operand(2, Lanes(emit.kinds[0].dtype)), address, align=1)
+
+
+@primitive(lambda array, row, count, columns: types.none)
+def store_rows(emit: Emitter) -> None:
+    """Store up to `count` rows, given as four columns or as one."""
+    builder = emit.builder
+    if isinstance(emit.kinds[3], types.BaseTuple):
+        a, b, c, d = cgutils.unpack_tuple(builder, emit.values[3])
+        halves = emit.shuffle(a, b, range(2 * LANES)), emit.shuffle(c, d, range(2 * LANES))
+        rows = emit.shuffle(*halves, (i % 4 * LANES + i // 4 for i in range(4 * LANES)))
+    else:
+        rows = emit.operand(3, Lanes(emit.kinds[0].dtype))
+    size = rows.type.count
+    width = _INDEX(size // LANES)
+    start, count = builder.mul(emit.operand(1, types.int64), width), emit.operand(2, types.int64)
+    with _by_count(emit, count) as (whole, partial):
+        with whole:
+            builder.store(rows, _vector_address(emit, start, _INDEX(size), size), align=1)
+        with partial:
+            extent = builder.mul(count, width)
+            address = _vector_address(emit, start, extent, size)
+            name = f"llvm.masked.store.{suffix(rows.type)}.p0"
+            emit.call(name, ir.VoidType(), rows, address, _ALIGNMENT, _first(emit, extent, size))
+
+
+@primitive(lambda array, index, step, count, lanes: types.none)
+def store_spaced(emit: Emitter) -> None:
+    """Store up to `count` lanes, `step` elements apart."""
+    builder = emit.builder
+    start, step, count = (emit.operand(position, types.int64) for position in (1, 2, 3))
+
+    def store_lane(lane: ir.Value) -> None:
+        address = _address(emit, builder.add(start, builder.mul(step, lane)), _INDEX(1))
+        builder.store(builder.extract_element(emit.values[4], lane), address)
+
+    with _by_count(emit, count) as (whole, partial):
+        with whole:
+            for lane in range(LANES):
+                store_lane(_INDEX(lane))
+        with partial, cgutils.for_range(builder, count) as loop:
+            store_lane(loop.index)
+
+
+def _stack_array_type(like: Any, size: Any) -> types.Array:
+    if not isinstance(size, types.IntegerLiteral):
+        raise RequireLiteralValue("the size of a stack array must be a constant")
+    return types.Array(like.dtype, 1, "C")
+
+
+@primitive(_stack_array_type)
+def stack_array(emit: Emitter) -> ir.Value:
+    """Uninitialised room that lasts until the calling function returns."""
+    context, size = emit.context, emit.kinds[1].literal_value
+    scalar = context.get_data_type(emit.result.dtype)
+    with emit.builder.goto_entry_block():
+        data = emit.builder.alloca(scalar, size)
+    data.align = 64
+    array = context.make_array(emit.result)(context, emit.builder)
+    itemsize = _INDEX(context.get_abi_sizeof(scalar))
+    context.populate_array(
+        array, data=data, shape=[_INDEX(size)], strides=[itemsize], itemsize=itemsize, meminfo=None
+    )
+    return array._getvalue()

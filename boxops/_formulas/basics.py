@@ -1,0 +1,56 @@
+"""Clamps, sides and areas, which the other formulas build on."""
+
+from collections.abc import Callable
+from typing import Any, TypeAlias
+
+V: TypeAlias = Any  # a value: a scalar, a SIMD register or an array
+Box: TypeAlias = tuple[V, V, V, V]
+Formula: TypeAlias = Callable[..., Any]
+Compiler: TypeAlias = Callable[[Formula], Formula]
+
+
+def define(xp: Any, compiled: Compiler) -> dict[str, Formula]:
+    # Unlike `maximum` and `minimum`, these two pass a NaN on under every backend.
+    @compiled
+    def at_least(value: V, floor: V) -> V:
+        return xp.where(value < floor, floor, value)
+
+    @compiled
+    def at_most(value: V, ceiling: V) -> V:
+        return xp.where(value > ceiling, ceiling, value)
+
+    @compiled
+    def side(low: V, high: V) -> V:
+        return at_least(high - low, 0.0)
+
+    @compiled
+    def area(x1: V, y1: V, x2: V, y2: V) -> V:
+        return xp.multiply(side(x1, x2), side(y1, y2))
+
+    @compiled
+    def area_of_sizes(x: V, y: V, width: V, height: V) -> V:
+        return at_least(width, 0.0) * at_least(height, 0.0)
+
+    @compiled
+    def fraction(part: V, whole: V) -> V:
+        # The part of nothing is 0. Swapping the divisor, not the result, keeps gradients finite.
+        return part / xp.where(whole == 0.0, 1.0, whole)
+
+    @compiled
+    def clip(x1: V, y1: V, x2: V, y2: V, height: V, width: V) -> Box:
+        return (
+            at_most(at_least(x1, 0.0), width),
+            at_most(at_least(y1, 0.0), height),
+            at_most(at_least(x2, 0.0), width),
+            at_most(at_least(y2, 0.0), height),
+        )
+
+    return {
+        "at_least": at_least,
+        "at_most": at_most,
+        "side": side,
+        "area": area,
+        "area_of_sizes": area_of_sizes,
+        "fraction": fraction,
+        "clip": clip,
+    }

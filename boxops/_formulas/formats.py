@@ -1,0 +1,75 @@
+"""Conversions between the ways to write a box as four numbers."""
+
+from typing import Any
+
+from .basics import Box, Compiler, Formula, V
+
+# How each format writes the extent along one axis, and whether y comes before x.
+FORMATS = {
+    "xyxy": ("ends", False),
+    "xywh": ("start", False),
+    "cxcywh": ("centre", False),
+    "yxyx": ("ends", True),
+}
+
+
+def conversion(source: str, target: str) -> str:
+    """The name of the formula that turns one format into another."""
+    return f"{source}_to_{target}"
+
+
+def define(xp: Any, compiled: Compiler, known: dict[str, Formula]) -> dict[str, Formula]:
+    # Each pair has a direct rule: a detour through the ends would round sizes far from the origin.
+    @compiled
+    def unchanged(first: V, second: V) -> tuple[V, V]:
+        return first, second
+
+    @compiled
+    def ends_to_start(low: V, high: V) -> tuple[V, V]:
+        return low, high - low
+
+    @compiled
+    def ends_to_centre(low: V, high: V) -> tuple[V, V]:
+        return (low + high) * 0.5, high - low
+
+    @compiled
+    def start_to_ends(low: V, size: V) -> tuple[V, V]:
+        return low, low + size
+
+    @compiled
+    def start_to_centre(low: V, size: V) -> tuple[V, V]:
+        return low + size * 0.5, size
+
+    @compiled
+    def centre_to_ends(centre: V, size: V) -> tuple[V, V]:
+        return centre - size * 0.5, centre + size * 0.5
+
+    @compiled
+    def centre_to_start(centre: V, size: V) -> tuple[V, V]:
+        return centre - size * 0.5, size
+
+    rules = {
+        "ends": {"ends": unchanged, "start": ends_to_start, "centre": ends_to_centre},
+        "start": {"ends": start_to_ends, "start": unchanged, "centre": start_to_centre},
+        "centre": {"ends": centre_to_ends, "start": centre_to_start, "centre": unchanged},
+    }
+
+    def on_both_axes(rule: Formula, swap_axes: bool) -> Formula:
+        @compiled
+        def convert(a: V, b: V, c: V, d: V) -> Box:
+            a, c = rule(a, c)
+            b, d = rule(b, d)
+            if swap_axes:
+                return b, a, d, c
+            else:
+                return a, b, c, d
+
+        return convert
+
+    formulas = {"ends_to_centre": ends_to_centre, "centre_to_ends": centre_to_ends}
+    for source, (source_extent, source_y_first) in FORMATS.items():
+        for target, (target_extent, target_y_first) in FORMATS.items():
+            rule = rules[source_extent][target_extent]
+            swap_axes = source_y_first != target_y_first
+            formulas[conversion(source, target)] = on_both_axes(rule, swap_axes)
+    return formulas

@@ -1,0 +1,45 @@
+"""The array API backend: the formulas on whole arrays, differentiable and traceable."""
+
+from collections.abc import Callable
+from types import SimpleNamespace
+from typing import Any
+
+from .. import _formulas
+from .._formulas.overlap import MEASURES
+
+
+class Backend:
+    """Geometry in the array library `xp`. Loops that choose have no such form."""
+
+    def __init__(self, xp: Any, stop_gradient: Callable[[Any], Any]) -> None:
+        self._xp = xp
+        functions = SimpleNamespace(
+            where=xp.where,
+            maximum=xp.maximum,
+            minimum=xp.minimum,
+            multiply=lambda first, second: first * second,
+            isnan=xp.isnan,
+            floor=xp.floor,
+            exp=xp.exp,
+            log=xp.log,
+            atan2=xp.atan2,
+            stop_gradient=stop_gradient,
+        )
+        self._formulas = _formulas.define(functions, lambda formula: formula)
+
+    def map_boxes(
+        self, name: str, inputs: tuple[Any, ...], constants: tuple[float, ...], shape: Any
+    ) -> Any:
+        columns = [column for boxes in inputs for column in self._xp.unstack(boxes, axis=-1)]
+        result = self._formulas[name](*columns, *constants)
+        return self._xp.stack(result, axis=-1) if isinstance(result, tuple) else result
+
+    def pairwise(self, name: str, boxes1: Any, boxes2: Any, eps: float, shape: Any) -> Any:
+        trait = self._formulas[MEASURES[name].trait]
+        first = self._xp.unstack(boxes1[..., :, None, :], axis=-1)
+        second = self._xp.unstack(boxes2[..., None, :, :], axis=-1)
+        return self._formulas[name](*first, trait(*first), *second, trait(*second), eps)
+
+    def anchor_grid(self, xs: Any, ys: Any, shapes: Any) -> Any:
+        x, y = self._xp.broadcast_arrays(xs[None, :, None], ys[:, None, None])
+        return self._xp.reshape(self._xp.stack([x, y, x, y], axis=-1) + shapes, (-1, 4))

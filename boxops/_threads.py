@@ -1,0 +1,87 @@
+"""The worker threads that share out large jobs, and what a fork must do about them."""
+
+import os
+import sys
+import threading
+from collections.abc import Callable
+from concurrent.futures import Future, ThreadPoolExecutor
+from itertools import pairwise
+from typing import Any, TypeVar
+
+T = TypeVar("T")
+
+NANOSECONDS_PER_SHARE = 100_000  # handing a share to a thread takes about 40,000
+
+importing = threading.RLock()  # held while a backend is imported
+
+
+def _default_count() -> int:
+    setting = os.environ.get("OMP_NUM_THREADS", "").partition(",")[0].strip()
+    if setting.isdecimal() and int(setting) > 0:
+        return int(setting)
+    if sys.platform == "linux":
+        return len(os.sched_getaffinity(0))
+    return os.cpu_count() or 1
+
+
+class Workers:
+    """A thread pool in which the caller takes a share too."""
+
+    def __init__(self) -> None:
+        self.resize(None)
+
+    def resize(self, count: int | None) -> None:
+        self.count = count or _default_count()
+        self._pool = ThreadPoolExecutor(max(self.count - 1, 1), "boxops")
+
+    def split(
+        self, work: Callable[..., T], size: int, nanoseconds: float, *arguments: Any
+    ) -> list[T]:
+        """Run `work(*arguments, start, stop)` over `range(size)`, given a guess at its time."""
+        if nanoseconds < 2 * NANOSECONDS_PER_SHARE or size < 2 or self.count < 2:
+            return [work(*arguments, 0, size)]
+        shares = min(self.count, size, int(nanoseconds / NANOSECONDS_PER_SHARE))
+        own, *others = pairwise(size * share // shares for share in range(shares + 1))
+        futures = [self._offer(work, *arguments, *span) for span in others]
+        results = [work(*arguments, *own)]
+        for span, future in zip(others, futures, strict=True):
+            # Taking back what no thread has begun means that a busy pool holds nobody up.
+            results.append(work(*arguments, *span) if future.cancel() else future.result())
+        return results
+
+    def _offer(self, work: Callable[..., T], *arguments: Any) -> Future[T]:
+        try:
+            return self._pool.submit(work, *arguments)
+        except RuntimeError:  # pools close when the main thread ends, while others may go on
+            return Future()
+
+
+workers = Workers()
+
+_held_for_fork: list[Any] = []
+
+
+def _hold_locks() -> None:
+    # A child would wait forever for an import or a compile that another thread was in.
+    importing.acquire()
+    _held_for_fork.append(importing)
+    compiler = sys.modules.get("numba.core.compiler_lock")
+    if lock := getattr(compiler, "global_compiler_lock", None):
+        lock.acquire()
+        _held_for_fork.append(lock)
+
+
+def _release_locks() -> None:
+    for _ in range(len(_held_for_fork)):
+        _held_for_fork.pop().release()
+
+
+def _start_child() -> None:
+    _release_locks()
+    workers.resize(workers.count)  # the parent's threads did not come along
+
+
+if sys.platform != "win32":
+    os.register_at_fork(
+        before=_hold_locks, after_in_parent=_release_locks, after_in_child=_start_child
+    )

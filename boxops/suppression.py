@@ -1,0 +1,89 @@
+"""Non-maximum suppression."""
+
+import math
+from collections.abc import Sequence
+
+from . import _checks
+from ._arrays import BOX_LIST, CLASS_IDS, SCORES, Array, ArrayLike, Door, Route
+from .formats import as_corners
+
+_PLAIN = Door({"boxes": BOX_LIST, "scores": SCORES}, chooses=True)
+_BY_CLASS = Door({"boxes": BOX_LIST, "scores": SCORES, "idxs": CLASS_IDS}, chooses=True)
+
+
+def nms(
+    boxes: ArrayLike,
+    scores: ArrayLike,
+    iou_threshold: float,
+    *,
+    score_threshold: float | None = None,
+    max_output: int | None = None,
+    fmt: str = "xyxy",
+) -> Array:
+    """Greedy non-maximum suppression: the int64 indices of the kept boxes, best first.
+
+    Going down the scores, a box is kept unless its IoU with a kept box is above `iou_threshold`.
+    Of equal scores the lowest index comes first.
+
+    Args:
+        boxes: `(N, 4)`, in format `fmt`. They must be finite.
+        scores: `(N,)`. Only their order matters, so logits will do. NaN is an error.
+        iou_threshold: Within [0, 1].
+        score_threshold: If given, only scores above it take part.
+        max_output: If given, stop after this many boxes.
+    """
+    route, (boxes, scores) = _PLAIN.enter(boxes, scores)
+    return _suppress(route, boxes, scores, None, iou_threshold, score_threshold, max_output, fmt)
+
+
+def batched_nms(
+    boxes: ArrayLike,
+    scores: ArrayLike,
+    idxs: ArrayLike,
+    iou_threshold: float,
+    *,
+    score_threshold: float | None = None,
+    max_output: int | None = None,
+    fmt: str = "xyxy",
+) -> Array:
+    """`nms` in which only boxes of the same class suppress each other.
+
+    `idxs`, `(N,)`, holds any whole numbers as class ids. The kept indices of all classes come in
+    one array, best first, and `max_output` counts them together.
+    """
+    route, (boxes, scores, idxs) = _BY_CLASS.enter(boxes, scores, idxs)
+    if len(idxs) != len(boxes):
+        raise _length_error("idxs", idxs, boxes)
+    return _suppress(route, boxes, scores, idxs, iou_threshold, score_threshold, max_output, fmt)
+
+
+def _suppress(
+    route: Route,
+    boxes: Array,
+    scores: Array,
+    classes: Array | None,
+    threshold: float,
+    floor: float | None,
+    cap: int | None,
+    fmt: str,
+) -> Array:
+    count = len(boxes)
+    if len(scores) != count:
+        raise _length_error("scores", scores, boxes)
+    if type(threshold) is not float or not 0.0 <= threshold <= 1.0:
+        threshold = _checks.number("iou_threshold", threshold, 0, 1)
+    floor = math.nan if floor is None else _checks.number("score_threshold", floor)
+    cap = count if cap is None else min(_checks.count("max_output", cap), count)
+    if fmt != "xyxy":
+        boxes = as_corners(route, boxes, fmt)
+    kept = route.backend.nms(boxes, scores, classes, threshold, floor, cap)
+    if kept is None:
+        _checks.finite_boxes("boxes", boxes)
+        _checks.ordered_scores("scores", scores)
+    return route.restore(kept)
+
+
+def _length_error(name: str, values: Sequence[object], boxes: Array) -> ValueError:
+    return ValueError(
+        f"{name} must have one entry for each of {len(boxes)} boxes, got {len(values)}"
+    )

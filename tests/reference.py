@@ -1,0 +1,112 @@
+"""Plain, slow versions of the algorithms, which share no code with the package."""
+
+import numpy as np
+
+
+def area(boxes):
+    sides = np.maximum(boxes[..., 2:] - boxes[..., :2], 0)
+    return sides[..., 0] * sides[..., 1]
+
+
+def intersection(first, second):
+    low = np.maximum(first[:, None, :2], second[None, :, :2])
+    high = np.minimum(first[:, None, 2:], second[None, :, 2:])
+    return area(np.concatenate([low, high], axis=-1))
+
+
+def divide(part, whole):
+    return np.divide(part, whole, out=np.zeros_like(part), where=whole != 0)
+
+
+def iou(first, second):
+    shared = intersection(first, second)
+    return divide(shared, area(first)[:, None] + area(second) - shared)
+
+
+def ioa(first, second):
+    return divide(intersection(first, second), area(second)[None])
+
+
+def _hull(first, second):
+    low = np.minimum(first[:, None, :2], second[None, :, :2])
+    return np.maximum(first[:, None, 2:], second[None, :, 2:]) - low
+
+
+def giou(first, second):
+    union = area(first)[:, None] + area(second) - intersection(first, second)
+    hull = _hull(first, second).prod(axis=-1)
+    return iou(first, second) - divide(hull - union, hull)
+
+
+def diou(first, second):
+    centres = [(boxes[:, :2] + boxes[:, 2:]) / 2 for boxes in (first, second)]
+    distance = ((centres[0][:, None] - centres[1]) ** 2).sum(axis=-1)
+    return iou(first, second) - divide(distance, (_hull(first, second) ** 2).sum(axis=-1))
+
+
+def ciou(first, second):
+    angles = [np.arctan2(b[:, 2] - b[:, 0], b[:, 3] - b[:, 1]) for b in (first, second)]
+    v = 4 / np.pi**2 * (angles[0][:, None] - angles[1]) ** 2
+    return diou(first, second) - divide(v * v, 1 - iou(first, second) + v)
+
+
+def nms(boxes, scores, threshold, classes=None, score_threshold=None, max_output=None):
+    waiting = np.argsort(-scores, kind="stable")
+    if score_threshold is not None:
+        waiting = waiting[scores[waiting] > scores.dtype.type(score_threshold)]
+    kept = []
+    while len(waiting):
+        best, waiting = waiting[0], waiting[1:]
+        kept.append(int(best))
+        beaten = iou(boxes[[best]], boxes[waiting])[0] > boxes.dtype.type(threshold)
+        if classes is not None:
+            beaten &= classes[waiting] == classes[best]
+        waiting = waiting[~beaten]
+    return kept[:max_output]
+
+
+def assign(objects, anchors, threshold=0.5, min_iou=0.0):
+    if not len(objects) or not len(anchors):
+        return [-1] * len(anchors)
+    table = iou(anchors, objects)
+    matches = np.where(table.max(axis=1) >= table.dtype.type(threshold), table.argmax(axis=1), -1)
+    while table.max() > table.dtype.type(min_iou):
+        anchor, item = np.unravel_index(table.argmax(), table.shape)
+        matches[anchor] = item
+        table[anchor], table[:, item] = -1, -1
+    return matches.tolist()
+
+
+def _centred(boxes):
+    return (boxes[..., :2] + boxes[..., 2:]) / 2, boxes[..., 2:] - boxes[..., :2]
+
+
+def encode(anchors, boxes):
+    (origin, unit), (centre, size) = _centred(anchors), _centred(boxes)
+    return np.concatenate([10 * (centre - origin) / unit, 5 * np.log(size / unit)], axis=-1)
+
+
+def decode(anchors, offsets):
+    origin, unit = _centred(anchors)
+    centre, size = origin + offsets[..., :2] / 10 * unit, np.exp(offsets[..., 2:] / 5) * unit
+    return np.concatenate([centre - size / 2, centre + size / 2], axis=-1)
+
+
+def target(anchors, labels, threshold=0.5):
+    labels = labels[labels[:, 0] >= 0]
+    matches = np.array(assign(labels[:, 1:], anchors, threshold), dtype=int)
+    positive = matches >= 0
+    offsets, classes = np.zeros_like(anchors), np.zeros(len(anchors), int)
+    offsets[positive] = encode(anchors[positive], labels[matches[positive], 1:])
+    classes[positive] = labels[matches[positive], 0] + 1
+    return offsets.ravel(), positive.repeat(4), classes
+
+
+def detection(probabilities, boxes, threshold=0.5, floor=0.009999999):
+    scores, classes = probabilities[1:].max(axis=0), probabilities[1:].argmax(axis=0)
+    kept = nms(boxes, scores, threshold)
+    rest = sorted(set(range(len(boxes))) - set(kept))
+    classes[rest] = -1
+    weak = scores < floor
+    rows = np.column_stack([np.where(weak, -1, classes), np.where(weak, 1 - scores, scores), boxes])
+    return rows[kept + rest]
