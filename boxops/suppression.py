@@ -4,7 +4,17 @@ import math
 from collections.abc import Sequence
 
 from . import _checks
-from ._arrays import BOX_LIST, CLASS_IDS, SCORES, Array, ArrayLike, Door, Route
+from ._arrays import (
+    BOX_LIST,
+    CLASS_IDS,
+    NUMPY_ROUTE,
+    SCORES,
+    Array,
+    ArrayLike,
+    Door,
+    Route,
+    are_plain_candidates,
+)
 from .formats import as_corners
 
 _PLAIN = Door({"boxes": BOX_LIST, "scores": SCORES}, chooses=True)
@@ -32,7 +42,10 @@ def nms(
         score_threshold: If given, only scores above it take part.
         max_output: If given, stop after this many boxes.
     """
-    route, (boxes, scores) = _PLAIN.enter(boxes, scores)
+    if are_plain_candidates(boxes, scores):
+        route = NUMPY_ROUTE
+    else:
+        route, (boxes, scores) = _PLAIN.enter(boxes, scores)
     return _suppress(route, boxes, scores, None, iou_threshold, score_threshold, max_output, fmt)
 
 
@@ -80,7 +93,7 @@ def _suppress(
     if kept is None:
         _checks.finite_boxes("boxes", boxes)
         _checks.ordered_scores("scores", scores)
-    return route.restore(kept)
+    return kept if route is NUMPY_ROUTE else route.restore(kept)
 
 
 def _length_error(name: str, values: Sequence[object], boxes: Array) -> ValueError:

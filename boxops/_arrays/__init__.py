@@ -1,7 +1,7 @@
 """The one door: classify, convert and check arrays, choose a backend, and wrap its results."""
 
-from .door import Door, arrays_like, host_copy
-from .libraries import Route
+from .door import Door, are_plain_candidates, arrays_like, host_copy
+from .libraries import NUMPY_ROUTE, Route
 from .roles import (
     ANCHORS,
     BOX_LIST,
@@ -26,11 +26,13 @@ __all__ = [
     "LABELS",
     "MASKS",
     "NUMBERS",
+    "NUMPY_ROUTE",
     "SCORES",
     "Array",
     "ArrayLike",
     "Door",
     "Route",
+    "are_plain_candidates",
     "arrays_like",
     "host_copy",
     "shape_error",

@@ -95,6 +95,21 @@ class Door:
         return leader or NUMPY, device, arrays
 
 
+def are_plain_candidates(boxes: Any, scores: Any) -> bool:
+    """A door's check of NMS input, spelt out: the loop there takes longer than NMS of ten boxes."""
+    return (
+        type(boxes) is ndarray
+        and type(scores) is ndarray
+        and (boxes.dtype is _FLOAT32 or boxes.dtype is _FLOAT64)
+        and (scores.dtype is _FLOAT32 or scores.dtype is _FLOAT64)
+        and scores.ndim == 1
+        and boxes.shape == (len(scores), 4)
+        and len(scores) <= MAX_BOXES
+        and boxes.flags.carray
+        and scores.flags.carray
+    )
+
+
 def _as_array(name: str, value: Any) -> tuple[Library | None, Any]:
     library = library_of(value)
     if library is NUMPY and type(value) is not ndarray:

@@ -120,9 +120,8 @@ def _whole(xp: Any, name: str, ids: Any) -> Any:
 
 def _plain(array: Any, dtype: Any) -> Any:
     """Native, aligned and C-contiguous, with a copy only if needed."""
-    if array.ndim == 2 and array.shape[1] == 4 and not array.flags.c_contiguous:
+    if array.shape[1:] == (4,) and array.strides[0] > 4 * array.strides[1] == 4 * array.itemsize:
         # NumPy copies rows as short as `detections[:, :4]` far faster as one item each.
-        if array.strides[1] == array.itemsize:
-            array = np.asarray(array).view(f"V{4 * array.itemsize}").copy().view(array.dtype)
+        array = np.asarray(array).view(f"V{4 * array.itemsize}").copy().view(array.dtype)
     array = np.asarray(array, dtype, order="C")
     return array if array.flags.aligned else array.copy()

@@ -18,27 +18,24 @@ def _unchanged(array: Any) -> Any:
 class Route:
     """Where a call runs: a backend, the namespace of its arrays, and the way back for results."""
 
-    backend: Any
-
-    def __init__(self, xp: Any, restore: Callable[[Any], Any], backend: Any = None) -> None:
+    def __init__(self, xp: Any, restore: Callable[[Any], Any], backend: Any) -> None:
         self.xp, self.restore = xp, restore
-        if backend is not None:
-            self.backend = backend
+        self.backend: Any = _Unimported(self, backend) if isinstance(backend, str) else backend
 
 
-class _HostRoute(Route):
-    @functools.cached_property
-    def backend(self) -> Any:  # type: ignore[override]
-        return _kernels("_cpu")
+class _Unimported:
+    """Holds a backend's place in a route, so that Numba loads only when a kernel is needed."""
+
+    def __init__(self, route: Route, module: str) -> None:
+        self._route, self._module = route, module
+
+    def __getattr__(self, name: str) -> Any:
+        with _threads.importing:
+            self._route.backend = importlib.import_module(self._module)
+        return getattr(self._route.backend, name)
 
 
-@functools.cache
-def _kernels(name: str) -> Any:
-    with _threads.importing:
-        return importlib.import_module(f"..{name}", __package__)
-
-
-NUMPY_ROUTE = _HostRoute(np, _unchanged)
+NUMPY_ROUTE = Route(np, _unchanged, "boxops._cpu")
 
 
 class Library:
@@ -66,7 +63,7 @@ class Library:
     def route(self, arrays: Sequence[Any], device: Any, chooses: bool) -> Route:
         """Geometry stays in the library. A function that chooses runs on the host."""
         if chooses:
-            return _HostRoute(np, functools.partial(self.from_host, device=device))
+            return Route(np, functools.partial(self.from_host, device=device), NUMPY_ROUTE.backend)
         return self._own_route
 
     @functools.cached_property
@@ -125,7 +122,7 @@ class Torch(Library):
 
         super().__init__("torch", array_api_compat.torch)
         self._torch = torch
-        self._cpu_route = _HostRoute(np, torch.from_numpy)
+        self._cpu_route = Route(np, torch.from_numpy, "boxops._cpu")
 
     def default_float(self) -> Any:
         return self._torch.get_default_dtype()
@@ -137,11 +134,15 @@ class Torch(Library):
         torch = self._torch
         if torch.jit.is_tracing():
             raise self._traced_error(name, "torch.jit.trace")
-        if torch._C._are_functorch_transforms_active():
-            raise self._traced_error(name, "torch.func transforms such as vmap")
         if array.is_floating_point() and array.itemsize < 4:
             array = array.float()  # NumPy has no bfloat16, and widens float16 slowly
-        return array.numpy(force=True)
+        if not torch._C._are_functorch_transforms_active():
+            return array.numpy(force=True)
+        with torch._C._DisableFuncTorch():
+            values = torch.func.debug_unwrap(array)
+            if values.ndim != array.ndim:
+                raise self._traced_error(name, "torch.vmap")
+            return values.numpy(force=True)
 
     def from_host(self, array: Any, device: Any) -> Any:
         return self._torch.as_tensor(array, device=device)

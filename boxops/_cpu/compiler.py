@@ -58,6 +58,7 @@ class Kernel(dict[Any, Callable[..., Any]]):
 
     def __init__(self, function: Callable[..., Any]) -> None:
         self._function = function
+        self._dispatchers: list[Any] = []  # the machine code lives only as long as these
 
     @global_compiler_lock
     def __missing__(self, key: Any) -> Callable[..., Any]:
@@ -71,8 +72,19 @@ class Kernel(dict[Any, Callable[..., Any]]):
             dispatcher._cache = KernelCache(self._function)
             dispatcher.compile(signature)
             dispatcher.disable_compile()
-            self[key] = dispatcher
+            self._dispatchers.append(dispatcher)
+            self[key] = self._entry(dispatcher, signature)
         return self[key]
+
+    def _entry(self, dispatcher: Any, signature: Any) -> Any:
+        return dispatcher
+
+
+class UncheckedKernel(Kernel):
+    """Trusts the types of its arguments, which saves 200 ns where a whole call takes 1,500."""
+
+    def _entry(self, dispatcher: Any, signature: Any) -> Any:
+        return dispatcher if numba.config.BOUNDSCHECK else dispatcher.get_overload(signature)
 
 
 def kernel_family(make: Callable[..., Callable[..., Any]]) -> Callable[..., Kernel]:

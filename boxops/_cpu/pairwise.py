@@ -82,7 +82,10 @@ def _pairwise_kernel(name: str, downward: bool) -> Callable[..., None]:
     skips = MEASURES[name].zero_when_apart
 
     @inlined
-    def fill(out: Any, at: int, step: int, count: int, held: Any, pack: Any, eps: Any) -> None:
+    def fill(
+        out: Any, line: int, step: int, index: int, count: int, held: Any, packs: Any, eps: Any
+    ) -> None:
+        at, pack = line + index * LANES * step, load_pack(packs, index)
         if downward:
             store_spaced(out, at, step, count, measure(*(pack + held + (eps,))))
         else:
@@ -128,19 +131,24 @@ def _pairwise_kernel(name: str, downward: bool) -> Callable[..., None]:
                     held = spread(one)
                     line = corner + index * held_step
                     near = _groups_in_reach(hulls, groups, one) if skips else -1
-                    if 4 * count_bits(near) > 3 * groups:
-                        for at in range(0, size, LANES):
-                            pack_at = load_pack(packs, at >> 3)
-                            fill(out, line + at * step, step, size - at, held, pack_at, eps)
-                        continue
                     if not downward:
-                        _zero(out, line, size)
-                    while near:
-                        group_at = lowest_bit(near) * GROUP
-                        near &= near - 1
-                        for at in range(group_at, min(group_at + GROUP, size), LANES):
-                            pack_at = load_pack(packs, at >> 3)
-                            fill(out, line + at * step, step, size - at, held, pack_at, eps)
+                        if 2 * count_bits(near) > groups:  # too many for skipping to pay
+                            near = -1
+                        else:
+                            _zero(out, line, size)
+                    whole = size // GROUP
+                    if near == -1:
+                        for pack in range(2 * whole):
+                            fill(out, line, step, pack, LANES, held, packs, eps)
+                    else:
+                        pending = near & ~((whole < groups) << (groups - 1))
+                        while pending:
+                            pack = 2 * lowest_bit(pending)
+                            pending &= pending - 1
+                            fill(out, line, step, pack, LANES, held, packs, eps)
+                            fill(out, line, step, pack + 1, LANES, held, packs, eps)
+                    for at in range(whole * GROUP, size, LANES):
+                        fill(out, line, step, at >> 3, size - at, held, packs, eps)
             start += run
 
     return measure_pairs

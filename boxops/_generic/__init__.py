@@ -8,6 +8,10 @@ from .. import _formulas
 from .._formulas.overlap import MEASURES
 
 
+def _columns(boxes: Any) -> list[Any]:
+    return [boxes[..., corner] for corner in range(4)]  # torch.vmap has no rule for `unstack`
+
+
 class Backend:
     """Geometry in the array library `xp`. Loops that choose have no such form."""
 
@@ -30,14 +34,14 @@ class Backend:
     def map_boxes(
         self, name: str, inputs: tuple[Any, ...], constants: tuple[float, ...], shape: Any
     ) -> Any:
-        columns = [column for boxes in inputs for column in self._xp.unstack(boxes, axis=-1)]
+        columns = [column for boxes in inputs for column in _columns(boxes)]
         result = self._formulas[name](*columns, *constants)
         return self._xp.stack(result, axis=-1) if isinstance(result, tuple) else result
 
     def pairwise(self, name: str, boxes1: Any, boxes2: Any, eps: float, shape: Any) -> Any:
         trait = self._formulas[MEASURES[name].trait]
-        first = self._xp.unstack(boxes1[..., :, None, :], axis=-1)
-        second = self._xp.unstack(boxes2[..., None, :, :], axis=-1)
+        first = _columns(boxes1[..., :, None, :])
+        second = _columns(boxes2[..., None, :, :])
         return self._formulas[name](*first, trait(*first), *second, trait(*second), eps)
 
     def anchor_grid(self, xs: Any, ys: Any, shapes: Any) -> Any:

@@ -8,11 +8,13 @@
 from typing import Any
 
 import numpy as np
+from numpy import empty
 
 from . import scan, sieve, tree
 from .ranking import rank
 
-NO_CLASSES = np.empty(0, np.int64)
+INDEX = np.dtype(np.int64)
+NO_CLASSES = empty(0, INDEX)
 
 CLASS_BATCH = 2048  # the boxes of small classes go through the sieve about this many at a time
 FIRST_ROUND = 8  # with a cap, try this many candidates for each wanted box before trying more
@@ -27,7 +29,7 @@ def nms(boxes: Any, scores: Any, classes: Any, threshold: float, floor: float, c
         classes = NO_CLASSES
     count = len(scores)
     if count <= scan.MAX_BOXES:
-        kept = np.empty(count, np.int64)
+        kept = empty(count, INDEX)
         kernel = scan.suppress[boxes.dtype, scores.dtype]
         count = kernel(boxes, scores, classes, threshold, floor, cap, kept)
         return kept[:count] if count >= 0 else None

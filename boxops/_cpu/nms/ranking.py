@@ -1,4 +1,4 @@
-"""Stable ordering through NumPy's fast unstable sort: each key carries its index in its low bits."""
+"""Stable ordering through NumPy's fast unstable sort, with the index in each key's low bits."""
 
 from typing import Any
 

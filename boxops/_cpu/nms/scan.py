@@ -2,7 +2,7 @@
 
 import math
 
-from ..compiler import FORMULAS, Ints, Kernel, OutInts, Real, Rows, Score, Scores
+from ..compiler import FORMULAS, Ints, OutInts, Real, Rows, Score, Scores, UncheckedKernel
 from ..packs import PACK, load_pack, packed_box, poison, store_pack
 from ..simd import (
     LANES,
@@ -28,7 +28,7 @@ PACKS_ROOM = MAX_BOXES // LANES * PACK
 area, iou = FORMULAS["area"], FORMULAS["iou"]
 
 
-@Kernel
+@UncheckedKernel
 def suppress(
     boxes: Rows,
     scores: Scores,

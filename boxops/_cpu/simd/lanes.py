@@ -37,7 +37,7 @@ def shaped_like(kind: types.Type, dtype: types.Type) -> types.Type:
 
 
 def common(*kinds: types.Type) -> types.Type:
-    """The type in which operands meet. Scalars follow lanes, and float64 literals follow float32."""
+    """The type in which operands meet: scalars follow lanes, and literals follow float32."""
     for kind in kinds:
         if isinstance(kind, Lanes):
             return kind

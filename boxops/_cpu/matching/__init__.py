@@ -1,0 +1,46 @@
+"""Assigning objects to anchors, with no anchors x objects matrix."""
+
+from typing import Any
+
+import numpy as np
+
+from ..._threads import workers
+from ..simd import LANES
+from .claims import match
+from .encoding import write_targets
+from .tiles import SUMMARY, TILE, summarise
+
+
+def assign(anchors: Any, objects: Any, threshold: float, min_iou: float) -> Any:
+    """Each anchor's object or -1, as (B, A), or None for bad input.
+
+    `objects` is (B, G, 4), or (B, G, 5) with a class first that is negative for padding.
+    """
+    dtype, count, (images, rows) = anchors.dtype, len(anchors), objects.shape[:2]
+    summary_count = -(-count // (TILE * LANES))
+    summaries = np.zeros(summary_count * SUMMARY, dtype)
+    if not summarise[dtype](anchors, objects, summaries):
+        return None
+    matches = np.empty((images, count), np.int64)
+    kernel = match[dtype]
+
+    def match_images(start: int, stop: int) -> None:
+        bounds, claims = np.empty(summary_count * LANES, dtype), np.empty(count + LANES, dtype)
+        each_object = np.empty(rows, dtype), np.empty(rows, np.int64), np.empty(rows, np.int64)
+        room = bounds, claims, *each_object
+        kernel(anchors, summaries, objects, threshold, min_iou, *room, matches, start, stop)
+
+    workers.split(match_images, images, matches.size * (1 + rows / 10))
+    return matches
+
+
+def targets(anchors: Any, objects: Any, threshold: float, coding: Any) -> Any:
+    """Offsets (B, 4A), mask (B, 4A) and class labels (B, A), or None for bad input."""
+    matches = assign(anchors, objects, threshold, 0.0)
+    if matches is None:
+        return None
+    shape = len(matches), 4 * len(anchors)
+    offsets, mask = np.zeros(shape, anchors.dtype), np.zeros(shape, anchors.dtype)
+    arguments = anchors, objects, coding, matches, offsets, mask
+    workers.split(write_targets[anchors.dtype], len(matches), matches.size, *arguments)
+    return offsets, mask, matches

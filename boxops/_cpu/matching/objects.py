@@ -1,0 +1,39 @@
+"""Objects: (B, G, 4) boxes, or (B, G, 5) with a class that is negative for padding."""
+
+from typing import Any
+
+from ..compiler import (
+    FORMULAS,
+    inlined,
+)
+from ..simd import (
+    item,
+)
+
+area, is_object = FORMULAS["area"], FORMULAS["is_object"]
+
+
+@inlined
+def label_at(objects: Any, row: int) -> Any:
+    return item(objects, 5 * row) if objects.shape[2] == 5 else 0.0
+
+
+@inlined
+def object_at(objects: Any, row: int) -> Any:
+    at = (row + 1) * objects.shape[2] - 4
+    x1, y1, x2, y2 = (
+        item(objects, at),
+        item(objects, at + 1),
+        item(objects, at + 2),
+        item(objects, at + 3),
+    )
+    return x1, y1, x2, y2, area(x1, y1, x2, y2)
+
+
+@inlined
+def are_valid(objects: Any) -> bool:
+    for row in range(len(objects) * objects.shape[1]):
+        x1, y1, x2, y2, _ = object_at(objects, row)
+        if not (label_at(objects, row) < 0 or is_object(label_at(objects, row), x1, y1, x2, y2)):
+            return False
+    return True

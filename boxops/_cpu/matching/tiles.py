@@ -1,0 +1,87 @@
+"""Tiles of anchors, and a few numbers for each that bound the IoU of an object with any of them."""
+
+import math
+from typing import Any
+
+from ..compiler import (
+    FORMULAS,
+    Batch,
+    Kernel,
+    OutReals,
+    Rows,
+    inlined,
+)
+from ..packs import poison
+from ..simd import (
+    LANES,
+    bits,
+    broadcast,
+    largest,
+    load,
+    load_boxes,
+    maximum,
+    minimum,
+    set_item,
+    smallest,
+    store,
+)
+from .objects import are_valid
+
+TILE = 64
+SUMMARY = 7 * LANES  # of `LANES` tiles: their hulls, widest and tallest anchors, smallest areas
+SLACK = 1 + 2**-16  # far more than rounding can lift an IoU over its bound
+
+area, side, iou = FORMULAS["area"], FORMULAS["side"], FORMULAS["iou"]
+
+
+@Kernel
+def summarise(anchors: Rows, objects: Batch, summaries: OutReals) -> bool:
+    """Describe each tile, and tell whether all anchors and objects are valid."""
+    faults = 0
+    for start in range(0, len(anchors), TILE):
+        left = top = least = broadcast(anchors, math.inf)
+        right = bottom = widest = tallest = broadcast(anchors, -math.inf)
+        for row in range(start, min(start + TILE, len(anchors)), LANES):
+            x1, y1, x2, y2 = box = load_boxes(anchors, row, len(anchors) - row)
+            faults |= bits(poison(box) != 0.0)
+            left, top = minimum(x1, left), minimum(y1, top)
+            right, bottom = maximum(x2, right), maximum(y2, bottom)
+            widest, tallest = maximum(x2 - x1, widest), maximum(y2 - y1, tallest)
+            least = minimum((x2 - x1) * (y2 - y1), least)
+        tile = start // TILE
+        at = (tile >> 3) * SUMMARY + (tile & 7)
+        set_item(summaries, at, smallest(left))
+        set_item(summaries, at + LANES, smallest(top))
+        set_item(summaries, at + 2 * LANES, largest(right))
+        set_item(summaries, at + 3 * LANES, largest(bottom))
+        set_item(summaries, at + 4 * LANES, largest(widest))
+        set_item(summaries, at + 5 * LANES, largest(tallest))
+        set_item(summaries, at + 6 * LANES, smallest(least))
+    return not faults and are_valid(objects)
+
+
+@inlined
+def bound_tiles(summaries: Any, one: Any, bounds: Any) -> Any:
+    """Store an upper bound of the object's IoU for each tile, and return the highest."""
+    highest = broadcast(bounds, 0.0)
+    for tile in range(0, len(bounds), LANES):
+        at = (tile >> 3) * SUMMARY
+        x1, x2 = (
+            maximum(load(summaries, at), one[0]),
+            minimum(load(summaries, at + 2 * LANES), one[2]),
+        )
+        y1 = maximum(load(summaries, at + LANES), one[1])
+        y2 = minimum(load(summaries, at + 3 * LANES), one[3])
+        width = minimum(side(x1, x2), load(summaries, at + 4 * LANES))
+        shared = width * minimum(side(y1, y2), load(summaries, at + 5 * LANES))
+        covered = maximum(load(summaries, at + 6 * LANES), shared) - shared + one[4]
+        bound = maximum(shared / covered * SLACK, 0.0)
+        store(bounds, tile, bound)
+        highest = maximum(bound, highest)
+    return largest(highest)
+
+
+@inlined
+def overlaps(anchors: Any, row: int, one: Any) -> Any:
+    box = load_boxes(anchors, row, len(anchors) - row)
+    return iou(*(one + box + (area(*box), 0.0)))

@@ -1,0 +1,49 @@
+"""One sample call of each public function that takes arrays, for tests that cover them all."""
+
+import numpy as np
+
+import boxops
+
+from . import samples
+
+_random = np.random.default_rng(1)
+# Small whole numbers, which every dtype holds, with areas that overflow the narrow ones.
+BOXES, OTHERS = (abs(samples.boxes(_random, 12, float, 60, 50) + 15).round() for _ in range(2))
+SCORES = _random.permutation(12).astype(float)
+OFFSETS = _random.integers(0, 3, (12, 4)).astype(float)
+LABELS = np.insert(OTHERS, 0, 2, axis=1).reshape(2, 6, 5)
+PROBABILITIES = _random.integers(0, 2, (1, 3, 12)).astype(float)
+
+DIFFERENTIABLE = {
+    boxops.box_area: (BOXES,),
+    boxops.box_center_to_corner: (BOXES,),
+    boxops.box_convert: (BOXES, "xywh", "yxyx"),
+    boxops.box_corner_to_center: (BOXES,),
+    boxops.box_ioa: (BOXES, OTHERS),
+    boxops.box_iou: (BOXES, OTHERS),
+    boxops.clip_boxes_to_image: (BOXES, (50, 60)),
+    boxops.complete_box_iou: (BOXES, OTHERS),
+    boxops.decode_boxes: (BOXES, OFFSETS),
+    boxops.distance_box_iou: (BOXES, OTHERS),
+    boxops.encode_boxes: (BOXES, OTHERS),
+    boxops.generalized_box_iou: (BOXES, OTHERS),
+    boxops.offset_boxes: (BOXES, OTHERS),
+    boxops.offset_inverse: (BOXES, OFFSETS),
+}
+CHOOSING = {
+    boxops.assign_anchor_to_bbox: (OTHERS, BOXES),
+    boxops.batched_nms: (BOXES, SCORES, SCORES % 2, 0.1),
+    boxops.multibox_detection: (PROBABILITIES, OFFSETS[None], BOXES),
+    boxops.multibox_target: (BOXES, LABELS),
+    boxops.nms: (BOXES, SCORES, 0.1),
+    boxops.remove_small_boxes: (BOXES, 20),
+}
+ALL = DIFFERENTIABLE | CHOOSING | {boxops.masks_to_boxes: (PROBABILITIES,)}
+
+
+def arguments(function, convert):
+    return [convert(value) if isinstance(value, np.ndarray) else value for value in ALL[function]]
+
+
+def parts(result):
+    return result if isinstance(result, tuple) else (result,)

@@ -1,0 +1,42 @@
+"""The `xp` fixture, which runs a test on each array library, and the rules for a run."""
+
+import os
+
+import numpy as np
+import pytest
+from hypothesis import HealthCheck, settings
+
+from .libraries import LIBRARIES, need
+
+os.environ.setdefault("MPLBACKEND", "Agg")
+os.environ.setdefault("JAX_PLATFORMS", "cpu")
+
+settings.register_profile(
+    "boxops",
+    derandomize=True,
+    database=None,
+    deadline=None,
+    max_examples=int(os.environ.get("BOXOPS_EXAMPLES", 40)),
+    suppress_health_check=list(HealthCheck),
+)
+settings.load_profile("boxops")
+
+
+@pytest.fixture(params=LIBRARIES)
+def xp(request):
+    return LIBRARIES[request.param]()
+
+
+@pytest.fixture(params=[np.float32, np.float64])
+def dtype(request):
+    return request.param
+
+
+@pytest.fixture
+def random():
+    return np.random.default_rng(0)
+
+
+@pytest.fixture
+def torch():
+    return need("torch")

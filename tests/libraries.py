@@ -1,0 +1,86 @@
+"""Array libraries for tests, each behind the same few methods."""
+
+import functools
+import importlib
+import os
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+import pytest
+
+
+def need(module):
+    """Import an optional module. Without it a test is skipped, or fails where all are required."""
+    if os.environ.get("BOXOPS_REQUIRE_ALL"):
+        return importlib.import_module(module)
+    return pytest.importorskip(module)
+
+
+@dataclass
+class Library:
+    name: str
+    asarray: Callable
+    to_numpy: Callable
+    default_float: type = np.float64
+
+    def call(self, function, *arguments, **keywords):
+        """Call with NumPy arguments moved to this library, and check where the result lives."""
+        result = function(*map(self._convert, arguments), **keywords)
+        if isinstance(result, tuple):
+            return tuple(map(self.checked, result))
+        return self.checked(result)
+
+    def _convert(self, value):
+        if isinstance(value, list):
+            return [self._convert(each) for each in value]
+        return self.asarray(value) if isinstance(value, np.ndarray) else value
+
+    def checked(self, result):
+        sample = self.asarray(np.zeros(1))
+        assert type(result) is type(sample)
+        assert result.device == sample.device
+        return self.to_numpy(result)
+
+
+def _numpy():
+    return Library("numpy", np.asarray, np.asarray)
+
+
+def _torch():
+    torch = need("torch")
+    return Library("torch", lambda a: torch.from_numpy(a.copy()), torch.Tensor.numpy, np.float32)
+
+
+def _autograd():
+    torch = need("torch")
+
+    def asarray(array):
+        return torch.tensor(array.copy(), requires_grad=array.dtype.kind == "f")
+
+    return Library("autograd", asarray, lambda t: t.detach().numpy(), np.float32)
+
+
+def _jax():
+    jax = need("jax")
+    jax.config.update("jax_enable_x64", True)
+    return Library("jax", jax.numpy.asarray, np.asarray)
+
+
+def _strict():
+    strict = need("array_api_strict")
+    device = strict.Device("device1")  # not the default, so that a lost device shows
+
+    def to_numpy(array):
+        return np.from_dlpack(array.to_device(strict.Device("CPU_DEVICE")))
+
+    return Library("strict", functools.partial(strict.asarray, device=device), to_numpy)
+
+
+LIBRARIES = {
+    "numpy": _numpy,
+    "torch": _torch,
+    "autograd": _autograd,
+    "jax": _jax,
+    "strict": _strict,
+}

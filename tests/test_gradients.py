@@ -1,0 +1,94 @@
+"""Autograd, and the transforms of torch and JAX."""
+
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+
+import boxops
+
+from . import calls
+from .calls import BOXES, SCORES
+from .libraries import need
+
+each_function = pytest.mark.parametrize("function", calls.DIFFERENTIABLE)
+
+
+def smooth_case(function):
+    """The function of its arrays alone, and arrays moved off the kinks that whole numbers hit."""
+    random, given = np.random.default_rng(0), calls.ALL[function]
+    arrays = [a[:5] + random.random((5, 4)) / 2 for a in given if isinstance(a, np.ndarray)]
+    return lambda *moved: function(*moved, *given[len(arrays) :]), arrays
+
+
+@each_function
+def test_gradcheck(torch, function):
+    call, arrays = smooth_case(function)
+    if function is boxops.complete_box_iou:  # its weight is held constant, so squares cancel it
+        arrays = [np.hstack([a[:, :2], a[:, :2] + a[:, 2:3]]) for a in arrays]
+    tensors = [torch.tensor(array, requires_grad=True) for array in arrays]
+    assert torch.autograd.gradcheck(call, tensors, check_forward_ad=True)
+
+
+@each_function
+def test_jax_has_the_same_gradients_under_jit(torch, function):
+    jax = need("jax")
+    call, arrays = smooth_case(function)
+    tensors = [torch.tensor(array, requires_grad=True) for array in arrays]
+    call(*tensors).sum().backward()
+    with jax.enable_x64(True):
+        gradients = jax.jit(jax.grad(lambda given: call(*given).sum()))(arrays)
+    for gradient, tensor in zip(gradients, tensors, strict=True):
+        assert_allclose(gradient, tensor.grad, atol=1e-9)
+
+
+@each_function
+def test_gradients_are_finite_at_empty_boxes(torch, function):
+    jax = need("jax")
+    call, arrays = smooth_case(function)
+    empty = np.float32([[0, 0, 0, 0], [1, 1, 1, 5], [1, 1, 5, 1], [5, 5, 1, 1], [0, 0, 2, 2]])
+    tensors = [torch.tensor(empty, requires_grad=True) for _ in arrays]
+    call(*tensors).sum().backward()
+    assert all(tensor.grad.isfinite().all() for tensor in tensors)
+    assert np.isfinite(jax.grad(lambda given: call(*given).sum())([empty] * len(arrays))).all()
+
+
+@each_function
+@pytest.mark.filterwarnings("ignore")
+def test_torch_transforms_see_the_computation(torch, function):
+    call, arrays = smooth_case(function)
+    tensors, expected = [torch.tensor(array) for array in arrays], call(*arrays)
+    assert_allclose(torch.vmap(call)(*(tensor[None] for tensor in tensors))[0], expected)
+    traced = torch.jit.trace(call, [tensor * 2 for tensor in tensors])
+    assert_allclose(traced(*tensors), expected)
+    torch.compiler.reset()
+    assert_allclose(torch.compile(call, fullgraph=True, backend="eager")(*tensors), expected)
+
+
+@pytest.mark.filterwarnings("ignore")
+def test_a_compiled_model_may_make_anchors_and_choose(torch):
+    def model(features, scores):
+        anchors = boxops.multibox_prior(features, [0.5], [1])[0]
+        return anchors[boxops.nms(anchors, scores + 1, 0.1)]
+
+    given = torch.zeros(2, 3, 4), torch.tensor(SCORES)
+    assert_array_equal(torch.compile(model, backend="eager")(*given), model(*given))
+
+
+def test_choosing_needs_values(torch):
+    jax = need("jax")
+    with pytest.raises(TypeError, match=r"boxes has no values under jax\.jit"):
+        jax.jit(lambda *given: boxops.nms(*given, 0.5))(BOXES, SCORES)
+    with pytest.raises(TypeError, match="boxes has no values under torch"):
+        torch.vmap(lambda *given: boxops.nms(*given, 0.5))(torch.ones(1, 2, 4), torch.ones(1, 2))
+
+
+def test_choosing_works_inside_grad(torch):
+    def kept_total(boxes):
+        return boxes[boxops.nms(boxes, boxes[:, 0], 0.1)].sum()
+
+    expected = sorted(boxops.nms(BOXES, BOXES[:, 0], 0.1))
+    for gradient in (
+        need("jax").grad(kept_total)(BOXES),
+        torch.func.grad(kept_total)(torch.tensor(BOXES)),
+    ):
+        assert np.flatnonzero(np.asarray(gradient)[:, 0]).tolist() == expected

@@ -1,0 +1,157 @@
+"""Threads, forks, imports and the disk cache."""
+
+import os
+import subprocess
+import sys
+import textwrap
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+import numpy as np
+import pytest
+from numpy.testing import assert_array_equal
+
+import boxops
+
+from . import samples
+
+ROOT = Path(boxops.__file__).parent.parent
+NMS = "import boxops; print(boxops.nms([[0, 0, 2, 2]] * 2, [1, 2], 0.5))"
+NO_COMPILING = "import numba.core.compiler; numba.core.compiler.compile_extra = None\n"
+
+needs_fork = pytest.mark.skipif(not hasattr(os, "fork"), reason="needs fork")
+
+
+def run(code, **environment):
+    done = subprocess.run(
+        [sys.executable, "-c", textwrap.dedent(code)],
+        env=os.environ | {"PYTHONPATH": str(ROOT)} | {k: str(v) for k, v in environment.items()},
+        capture_output=True,
+        text=True,
+        timeout=300,
+    )
+    assert done.returncode == 0, done.stderr
+    return done.stdout.strip()
+
+
+def large_jobs(seed):
+    random = np.random.default_rng(seed)
+    boxes = samples.boxes(random, 3001)
+    labels = np.insert(boxes[:63], 0, 1, axis=1).reshape(63, 1, 5)
+    offsets = random.standard_normal((21, 3001, 4), np.float32)
+    return (
+        boxops.box_iou(boxes[:1200].reshape(3, -1, 4), boxes),
+        boxops.box_iou(offsets.reshape(-1, 4), boxes[:19] / 50),
+        boxops.nms(boxes, boxes[:, 0], 0.5),
+        boxops.offset_inverse(boxes, offsets),
+        boxops.multibox_prior((301, 299), [0.1, 0.2], [1, 2]),
+        boxops.multibox_detection(random.random((5, 3, 3001), np.float32), offsets[:5], boxes),
+        *boxops.multibox_target(boxes, labels),
+    )
+
+
+@pytest.fixture
+def threads():
+    yield boxops.set_num_threads
+    boxops.set_num_threads(None)
+
+
+def test_eight_callers_sharing_three_threads_get_the_serial_answers(threads):
+    threads(1)
+    expected = [large_jobs(seed) for seed in range(8)]
+    threads(3)
+    assert boxops.get_num_threads() == 3
+    with ThreadPoolExecutor(8) as callers:
+        for results, serial in zip(callers.map(large_jobs, range(8)), expected, strict=True):
+            assert all(map(np.array_equal, results, serial))
+
+
+def test_the_default_thread_count_follows_omp_num_threads():
+    assert run("import boxops; print(boxops.get_num_threads())", OMP_NUM_THREADS="5,2") == "5"
+
+
+def test_a_thread_may_outlive_the_main_one():
+    code = """
+        import threading, numpy, boxops
+        boxes = numpy.tile([0.0, 0, 1, 1], (2000, 1))
+        boxops.box_iou(boxes, boxes)
+        def work():
+            threading.main_thread().join()
+            print(boxops.box_iou(boxes, boxes).min())
+        threading.Thread(target=work).start()
+    """
+    assert run(code, OMP_NUM_THREADS=2) == "1.0"
+
+
+class Targets:
+    def __len__(self):
+        return 4
+
+    def __getitem__(self, seed):
+        return large_jobs(seed)[-1]
+
+
+@pytest.mark.filterwarnings("ignore")
+@pytest.mark.parametrize("method", [pytest.param("fork", marks=needs_fork), "spawn"])
+def test_data_loader_workers(torch, threads, method):
+    threads(2)
+    expected = [Targets()[seed] for seed in range(4)]  # so the parent's pool is running
+    loader = torch.utils.data.DataLoader(
+        Targets(), None, num_workers=2, multiprocessing_context=method, timeout=200
+    )
+    for result, classes in zip(loader, expected, strict=True):
+        assert_array_equal(result, classes)
+
+
+@needs_fork
+@pytest.mark.parametrize("delay", [0.05, 0.8])
+def test_a_fork_while_another_thread_imports_or_compiles(tmp_path, delay):
+    code = f"""
+        import os, signal, threading, time, boxops
+        threading.Thread(target=boxops.box_iou, args=([[0, 0, 1, 1]],) * 2).start()
+        time.sleep({delay})
+        if os.fork() == 0:
+            signal.alarm(100)
+            os._exit(int(boxops.box_area([0, 0, 2, 3])))
+        print(os.waitstatus_to_exitcode(os.wait()[1]))
+    """
+    assert run(code, NUMBA_CACHE_DIR=tmp_path) == "6"
+
+
+def test_importing_loads_nothing_heavy():
+    code = "import sys, boxops; print({'numba', 'torch', 'jax', 'matplotlib'} & set(sys.modules))"
+    assert run(code) == "set()"
+
+
+def test_nothing_is_writable():
+    refuse_writes = """
+import os, sys
+def refuse(event, arguments):
+    if event == "os.mkdir" or (event == "open" and arguments[2] & (os.O_WRONLY | os.O_RDWR)):
+        raise PermissionError("read-only file system")
+sys.addaudithook(refuse)
+"""
+    assert run(refuse_writes + NMS) == "[1]"
+
+
+@pytest.mark.parametrize(
+    "damage", [lambda data: data[:100], lambda data: data[:900] + bytes(50) + data[950:]]
+)
+def test_a_damaged_cache_is_mended(tmp_path, damage):
+    run(NMS, NUMBA_CACHE_DIR=tmp_path)
+    (file,) = tmp_path.rglob("*.kernel")
+    file.write_bytes(damage(file.read_bytes()))
+    assert run(NMS, NUMBA_CACHE_DIR=tmp_path) == "[1]"
+    assert run(NO_COMPILING + NMS, NUMBA_CACHE_DIR=tmp_path) == "[1]"
+
+
+def test_after_warmup_no_process_compiles():
+    boxops.warmup()
+    code = """
+from tests import calls, test_processes
+for function in calls.ALL:
+    for dtype in "fd":
+        function(*calls.arguments(function, lambda array: array.astype(dtype)))
+print(len(test_processes.large_jobs(0)))
+"""
+    assert run(NO_COMPILING + code) == "9"

@@ -1,0 +1,108 @@
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+import boxops
+from boxops._cpu.nms import NO_CLASSES, scan, sieve, tree
+
+from . import reference, samples
+
+# Each side of every size at which a kernel, a table or the depth of the tree changes.
+EDGES = [8, 64, scan.MAX_BOXES, 512, 1024]
+SIZES = st.sampled_from([1, 2, *(edge + step for edge in EDGES for step in (-1, 0, 1))])
+
+
+def scores_for(random, count, dtype=np.float32):
+    levels = random.choice([1, 4, 10**6])  # few levels give ties
+    return (random.integers(0, levels, count) / levels - 0.5).astype(dtype)
+
+
+@pytest.mark.parametrize("layout", samples.LAYOUTS)
+@given(samples.seeds, SIZES, samples.floats, samples.floats, samples.thresholds)
+def test_nms_equals_brute_force(layout, random, count, dtype, score_dtype, threshold):
+    boxes = samples.LAYOUTS[layout](random, count).astype(dtype)
+    scores = scores_for(random, count, score_dtype)
+    expected = reference.nms(boxes, scores, threshold)
+    assert boxops.nms(boxes, scores, threshold).tolist() == expected
+
+    order = np.argsort(-scores, kind="stable")
+    assert tree.survivors(boxes, order, threshold).tolist() == expected
+    sifted = sieve.survivors(boxes, order, NO_CLASSES, threshold, count)
+    assert sifted is None or sifted.tolist() == expected
+
+
+@given(samples.seeds, samples.layouts, SIZES, samples.thresholds, st.data())
+def test_classes_floor_and_cap_equal_brute_force(xp, random, layout, count, threshold, data):
+    boxes, scores = samples.LAYOUTS[layout](random, count).astype("f"), scores_for(random, count)
+    ids = data.draw(st.sampled_from([[3], [0, 1, 2], [-(2**63), 0, 64, 2**63 - 1], range(200)]))
+    classes = random.choice(ids, count)
+    options = {
+        "score_threshold": data.draw(st.sampled_from([None, -0.25, 0.0, 9.0])),
+        "max_output": data.draw(st.sampled_from([None, 0, 1, 5, 40, 10**30])),
+    }
+    kept = xp.call(boxops.batched_nms, boxes, scores, classes, threshold, **options)
+    assert kept.dtype == np.int64
+    assert kept.tolist() == reference.nms(boxes, scores, threshold, classes, **options)
+    kept = xp.call(boxops.nms, boxes, scores, threshold, **options)
+    assert kept.tolist() == reference.nms(boxes, scores, threshold, **options)
+
+
+@pytest.mark.parametrize("count", [4096, 4097, sieve.MAX_BOXES, sieve.MAX_BOXES + 1])
+@pytest.mark.parametrize("ids", [[0], [7] * 30 + [-5, 2**40], range(4)])
+def test_large_inputs_equal_brute_force(random, count, ids):
+    boxes, classes = samples.boxes(random, count, extent=60), random.choice(ids, count)
+    scores = random.integers(0, 500, count).astype(np.float32)
+    expected = reference.nms(boxes, scores, 0.3, classes)
+    assert boxops.batched_nms(boxes, scores, classes, 0.3).tolist() == expected
+    assert (
+        boxops.batched_nms(boxes, scores, classes, 0.3, max_output=150).tolist() == expected[:150]
+    )
+
+
+def test_a_chain_of_suppression_through_a_million_boxes():
+    count = 1_000_000
+    boxes = samples.LAYOUTS["chain"](None, count)
+    kept = boxops.nms(boxes, np.arange(count), 0.5)
+    assert np.array_equal(kept, np.arange(count - 1, -1, -2))
+
+
+@pytest.mark.parametrize("count", [10, 1000])
+def test_scores_keep_their_full_order(xp, count):
+    boxes = samples.LAYOUTS["chain"](None, count).astype(np.float32)
+    close = 1 + np.arange(count) * 2.0**-52
+    assert xp.call(boxops.nms, boxes, close, 0.9).tolist() == list(range(count))[::-1]
+    whole = 2**30 + np.arange(count, dtype=np.int32)
+    assert xp.call(boxops.nms, boxes, whole, 0.9).tolist() == list(range(count))[::-1]
+    special = np.resize(np.float32([-np.inf, -0.0, 0.0, np.inf, -0.0]), count)
+    assert xp.call(boxops.nms, boxes, special, 0.9).tolist() == reference.nms(boxes, special, 0.9)
+
+
+def test_thresholds_are_strict_and_in_the_working_dtype(xp, dtype):
+    boxes, scores = np.array([[0, 0, 10, 1], [0, 0, 1, 1]], dtype), np.array([0.3, 0.1], dtype)
+    assert xp.call(boxops.nms, boxes, scores, 0.1).tolist() == [0, 1]
+    assert xp.call(boxops.nms, boxes, scores, 0.0999).tolist() == [0]
+    assert xp.call(boxops.nms, boxes, scores, 0.5, score_threshold=0.1).tolist() == [0]
+
+
+def test_other_formats_and_float_class_ids(xp, random):
+    boxes, scores = samples.boxes(random, 50).round(), random.random(50)
+    classes = random.integers(0, 2, 50)
+    sized = boxops.box_convert(boxes, "xyxy", "xywh")
+    kept = xp.call(boxops.batched_nms, sized, scores, classes.astype("f"), 0.1, fmt="xywh")
+    assert kept.tolist() == reference.nms(boxes, scores, 0.1, classes)
+
+
+@pytest.mark.parametrize("count", [9, 300])
+@pytest.mark.parametrize("fault", [np.nan, np.inf, -np.inf])
+def test_bad_rows_are_named(xp, random, count, fault):
+    boxes, scores = samples.boxes(random, count), random.random(count)
+    spoilt = boxes.copy()
+    spoilt[[count - 2, count - 1], 3] = fault
+    with pytest.raises(ValueError, match=rf"boxes\[{count - 2}\].*finite"):
+        xp.call(boxops.nms, spoilt, scores, 0.5, score_threshold=2.0)
+    scores[-1] = np.nan
+    with pytest.raises(ValueError, match=rf"scores\[{count - 1}\]"):
+        xp.call(boxops.nms, boxes, scores, 0.5)
+    with pytest.raises(ValueError, match=r"idxs\[0\]"):
+        xp.call(boxops.batched_nms, boxes, np.ones(count), np.full(count, fault), 0.5)
