@@ -53,7 +53,8 @@ def awkward(count, seed=0):
     }
     listed = [(name, boxes, 0.5) for name, boxes in layouts.items()]
     listed += [("threshold 0", plain, 0.0), ("threshold 1", plain, 1.0)]
-    return {name: (boxes.astype(np.float32), scores, iou) for name, boxes, iou in listed}
+    cases = {name: (boxes.astype(np.float32), scores, iou) for name, boxes, iou in listed}
+    return cases | {"all alike, scores too": (cases["all alike"][0], np.ones_like(scores), 0.5)}
 
 
 class Recorded:

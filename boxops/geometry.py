@@ -3,7 +3,7 @@
 from typing import Any
 
 from . import _checks
-from ._arrays import BOX_LIST, BOXES, MASKS, Array, ArrayLike, Door
+from ._arrays import BOX_LIST, BOXES, MASKS, Array, ArrayLike, Door, outside_graphs
 from .formats import as_corners
 
 _BOXES = Door({"boxes": BOXES})
@@ -28,6 +28,7 @@ def clip_boxes_to_image(boxes: ArrayLike, size: ArrayLike) -> Array:
     return route.restore(route.backend.map_boxes("clip", inputs, limits, inputs[0].shape))
 
 
+@outside_graphs
 def remove_small_boxes(boxes: ArrayLike, min_size: float) -> Array:
     """The rising indices of the boxes `(N, 4)` whose width and height are both >= `min_size`."""
     min_size = _checks.number("min_size", min_size)

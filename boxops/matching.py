@@ -3,11 +3,12 @@
 from typing import Any
 
 from . import _checks
-from ._arrays import ANCHORS, BOX_LIST, Array, ArrayLike, Door
+from ._arrays import ANCHORS, BOX_LIST, Array, ArrayLike, Door, outside_graphs
 
 _ONE_IMAGE = Door({"ground_truth": BOX_LIST, "anchors": ANCHORS}, chooses=True)
 
 
+@outside_graphs
 def assign_anchor_to_bbox(
     ground_truth: ArrayLike,
     anchors: ArrayLike,

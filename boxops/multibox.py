@@ -5,7 +5,18 @@ from collections.abc import Sequence
 import numpy as np
 
 from . import _checks, coding
-from ._arrays import ANCHORS, BOXES, LABELS, NUMBERS, Array, ArrayLike, Door, Route, shape_error
+from ._arrays import (
+    ANCHORS,
+    BOXES,
+    LABELS,
+    NUMBERS,
+    Array,
+    ArrayLike,
+    Door,
+    Route,
+    outside_graphs,
+    shape_error,
+)
 from .coding import MAX_RATIO, SSD_WEIGHTS
 from .formats import box_convert
 
@@ -44,6 +55,7 @@ def offset_inverse(anchors: ArrayLike, offset_preds: ArrayLike) -> Array:
     return coding.apply(_DECODE, "decode", anchors, offset_preds, _DECODING)
 
 
+@outside_graphs
 def multibox_target(
     anchors: ArrayLike, labels: ArrayLike, *, iou_threshold: float = 0.5
 ) -> tuple[Array, Array, Array]:
@@ -87,6 +99,7 @@ def _enter_ragged(anchors: ArrayLike, images: Sequence[ArrayLike]) -> tuple[Rout
     return route, anchors, padded
 
 
+@outside_graphs
 def multibox_detection(
     cls_probs: ArrayLike,
     offset_preds: ArrayLike,

@@ -54,7 +54,7 @@ def _warm_geometry(boxes: Any) -> None:
 
 
 def _warm_choices(boxes: Any, score_dtypes: Sequence[Any]) -> None:
-    many = np.tile(boxes, (100, 1))
+    many = anchors.multibox_prior((200, 200), [0.001], [1.0], like=boxes)[0]
     for dtype, some in product(score_dtypes, (boxes[:1], boxes, many)):  # one for each algorithm
         suppression.nms(some, np.ones(len(some), dtype), 0.5)
     matching.assign_anchor_to_bbox(boxes[:1], boxes)

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from typing import Any
 
 from . import _checks
 from ._arrays import (
@@ -14,6 +15,7 @@ from ._arrays import (
     Door,
     Route,
     are_plain_candidates,
+    outside_graphs,
 )
 from .formats import as_corners
 
@@ -43,12 +45,19 @@ def nms(
         max_output: If given, stop after this many boxes.
     """
     if are_plain_candidates(boxes, scores):
-        route = NUMPY_ROUTE
-    else:
-        route, (boxes, scores) = _PLAIN.enter(boxes, scores)
-    return _suppress(route, boxes, scores, None, iou_threshold, score_threshold, max_output, fmt)
+        return _suppress(
+            NUMPY_ROUTE, boxes, scores, None, iou_threshold, score_threshold, max_output, fmt
+        )
+    return _nms_of_any_input(boxes, scores, iou_threshold, score_threshold, max_output, fmt)
 
 
+@outside_graphs
+def _nms_of_any_input(boxes: ArrayLike, scores: ArrayLike, *settings: Any) -> Array:
+    route, (boxes, scores) = _PLAIN.enter(boxes, scores)
+    return _suppress(route, boxes, scores, None, *settings)
+
+
+@outside_graphs
 def batched_nms(
     boxes: ArrayLike,
     scores: ArrayLike,

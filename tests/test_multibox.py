@@ -50,6 +50,13 @@ def test_a_pair_gives_float32_or_follows_like(xp, dtype):
     assert_allclose(followed, plain, atol=1e-7)
 
 
+@pytest.mark.parametrize("kind", [bool, np.uint8])
+def test_images_of_other_dtypes_give_the_default_float(xp, kind):
+    assert (
+        xp.call(boxops.multibox_prior, np.zeros((2, 3), kind), [1], [1]).dtype == xp.default_float
+    )
+
+
 @pytest.mark.parametrize("shape", [(480, 640, 3), (2, 224, 224, 4), (28, 28, 1)])
 def test_channels_last_images_are_refused(shape):
     with pytest.raises(ValueError, match="channels-last"):

@@ -4,7 +4,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import boxops
-from boxops._cpu.nms import NO_CLASSES, scan, sieve, tree
+from boxops._cpu.nms import NO_CLASSES, scan, sieve, sweep, tree
 
 from . import reference, samples
 
@@ -58,6 +58,19 @@ def test_large_inputs_equal_brute_force(random, count, ids):
     assert (
         boxops.batched_nms(boxes, scores, classes, 0.3, max_output=150).tolist() == expected[:150]
     )
+
+
+@pytest.mark.parametrize("count", [sweep.MIN_BOXES - 1, sweep.MIN_BOXES])
+@pytest.mark.parametrize("ids", [[0], [0, 0, 1]])
+def test_a_pile_under_the_best_box(random, count, ids):
+    boxes, scores, classes = (
+        samples.boxes(random, count),
+        random.random(count),
+        random.choice(ids, count),
+    )
+    boxes[(scores > 0.9) | (scores < 0.7)] = [10, 10, 40, 40]
+    expected = reference.nms(boxes, scores, 0.5, classes)
+    assert boxops.batched_nms(boxes, scores, classes, 0.5).tolist() == expected
 
 
 def test_a_chain_of_suppression_through_a_million_boxes():

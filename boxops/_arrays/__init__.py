@@ -1,7 +1,7 @@
 """The one door: classify, convert and check arrays, choose a backend, and wrap its results."""
 
 from .door import Door, are_plain_candidates, arrays_like, host_copy
-from .libraries import NUMPY_ROUTE, Route
+from .libraries import NUMPY_ROUTE, Route, outside_graphs
 from .roles import (
     ANCHORS,
     BOX_LIST,
@@ -35,5 +35,6 @@ __all__ = [
     "are_plain_candidates",
     "arrays_like",
     "host_copy",
+    "outside_graphs",
     "shape_error",
 ]

@@ -9,10 +9,19 @@ import numpy as np
 from numpy import ndarray
 
 from . import dtypes
-from .libraries import NUMPY, NUMPY_ROUTE, CompilingTorch, Library, Route, is_compiling, library_of
+from .libraries import (
+    NUMPY,
+    NUMPY_ROUTE,
+    CompilingTorch,
+    Library,
+    Route,
+    Torch,
+    is_compiling,
+    library_of,
+)
 from .roles import MAX_BOXES, NUMBERS, Role, shape_error
 
-_FLOAT32, _FLOAT64, _INT64 = np.dtype(np.float32), np.dtype(np.float64), np.dtype(np.int64)
+_FLOAT32, _FLOAT64 = np.dtype(np.float32), np.dtype(np.float64)
 
 
 class Door:
@@ -26,47 +35,48 @@ class Door:
 
     def enter(self, *values: Any) -> tuple[Route, Sequence[Any]]:
         """Check the arguments, and return the call's route and the arrays for its backend."""
-        if self._are_ready(values):
-            return NUMPY_ROUTE, values
+        if type(values[0]) is ndarray:
+            if arrays := self._usual(values):
+                return NUMPY_ROUTE, arrays
+        elif not is_compiling() and isinstance(torch := library_of(values[0]), Torch):  # noqa: SIM102
+            if arrays := self._usual(torch.plain_views(values)):
+                return torch.cpu_route, arrays
+
         library, device, arrays = self._gather(values)
         for place, (name, role) in enumerate(zip(self.names, self._roles, strict=True)):
             arrays[place] = _shaped(name, role, arrays[place])
-
         own = [array for array in arrays if not isinstance(array, ndarray)]
         route = library.route(own, device, self._chooses)
-        if route.xp is np:
-            arrays = [
-                array if isinstance(array, ndarray) else library.to_host(name, array)
-                for name, array in zip(self.names, arrays, strict=True)
-            ]
-            if self._are_ready(arrays):
-                return route, arrays
+        arrays = [
+            array if isinstance(array, ndarray) else library.to_backend(route, name, array)
+            for name, array in zip(self.names, arrays, strict=True)
+        ]
         return dtypes.settle(library, device, route, self.names, self._roles, arrays)
 
-    def _are_ready(self, values: Sequence[Any]) -> bool:
-        """Whether all are NumPy arrays that a kernel can take as they are. Every 50 ns counts."""
-        working = None
+    def _usual(self, values: Sequence[Any]) -> list[Any]:
+        """The short way in, for NumPy arrays of the right shapes and dtypes. Others give []."""
+        arrays, working = [], None
         for value, role in zip(values, self._roles):  # noqa: B905 (the keyword costs 100 ns)
-            if type(value) is not ndarray:
-                return False
-            dtype = value.dtype
-            if dtype is not _FLOAT32 and dtype is not _FLOAT64:
-                if dtype is not _INT64 or role.dtype != "id":
-                    return False
-            elif role.dtype == "working":
-                if working is not dtype and working is not None:
-                    return False
-                working = dtype
-            elif role.dtype != "score":
-                return False
             if not (
-                value.flags.carray
+                type(value) is ndarray
                 and role.min_axes <= value.ndim <= role.max_axes
                 and (not role.width or value.shape[-1] == role.width)
-                and 0 < value.size <= role.max_size
+                and value.size <= role.max_size
             ):
-                return False
-        return True
+                return []
+            dtype = value.dtype
+            if dtype is not _FLOAT32 and dtype is not _FLOAT64:
+                if role.dtype != "id" or dtype.kind not in "iu":
+                    return []
+                value = value.astype(np.int64, copy=False)
+            elif role.dtype == "working":
+                if working is not dtype and working is not None:
+                    return []
+                working = dtype
+            elif role.dtype != "score":
+                return []
+            arrays.append(value if value.flags.carray else dtypes.plain(value, value.dtype))
+        return arrays
 
     def _gather(self, values: Sequence[Any]) -> tuple[Library, Any, list[Any]]:
         """The call's library and device, and its arguments as arrays of that library or NumPy."""
@@ -140,12 +150,14 @@ def _shaped(name: str, role: Role, array: Any) -> Any:
 
 def arrays_like(name: str, like: Any, *values: Any) -> tuple[Route, Sequence[Any]]:
     """The route of `like`, and NumPy `values` as its arrays, in the dtype that it computes in."""
-    door = Door({name: NUMBERS})
-    library, device, (like,) = door._gather([like])
-    route, (sample,) = door.enter(like[(slice(0),) * like.ndim] if like.ndim else like)
-    if route.xp is np:
-        return route, [value.astype(sample.dtype) for value in values]
-    return route, [route.xp.astype(library.from_host(v, device), sample.dtype) for v in values]
+    library, device, (like,) = Door({name: NUMBERS})._gather([like])
+    dtype = (
+        like.dtype if library.xp.isdtype(like.dtype, "real floating") else library.default_float()
+    )
+    double = dtype == library.xp.float64
+    values = tuple(value.astype(np.float64 if double else np.float32) for value in values)
+    route = library.route([], device, chooses=False)
+    return route, [library.from_numpy(route, value, device) for value in values]
 
 
 def host_copy(name: str, value: Any) -> Any:

@@ -93,10 +93,10 @@ def settle(
         else:
             dtype = xp.float64 if double or large else xp.float32
         if xp is np:
-            settled.append(_plain(array, dtype))
+            settled.append(plain(array, dtype))
             continue
         if isinstance(array, np.ndarray):
-            array = library.from_host(_plain(array, array.dtype), device)
+            array = library.from_numpy(route, plain(array, array.dtype), device)
         settled.append(xp.astype(array, dtype, copy=False))
     return route, settled
 
@@ -118,7 +118,7 @@ def _whole(xp: Any, name: str, ids: Any) -> Any:
     return ids
 
 
-def _plain(array: Any, dtype: Any) -> Any:
+def plain(array: Any, dtype: Any) -> Any:
     """Native, aligned and C-contiguous, with a copy only if needed."""
     if array.shape[1:] == (4,) and array.strides[0] > 4 * array.strides[1] == 4 * array.itemsize:
         # NumPy copies rows as short as `detections[:, :4]` far faster as one item each.

@@ -4,11 +4,14 @@ import functools
 import importlib
 import sys
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import Any, ParamSpec, TypeVar
 
 import numpy as np
 
 from .. import _generic, _threads
+
+P = ParamSpec("P")
+T = TypeVar("T")
 
 
 def _unchanged(array: Any) -> Any:
@@ -59,6 +62,12 @@ class Library:
 
     def from_host(self, array: Any, device: Any) -> Any:
         return self.xp.asarray(array, device=device)
+
+    def to_backend(self, route: Route, name: str, array: Any) -> Any:
+        return self.to_host(name, array) if route.xp is np else array
+
+    def from_numpy(self, route: Route, array: Any, device: Any) -> Any:
+        return array if route.xp is np else self.from_host(array, device)
 
     def route(self, arrays: Sequence[Any], device: Any, chooses: bool) -> Route:
         """Geometry stays in the library. A function that chooses runs on the host."""
@@ -122,7 +131,8 @@ class Torch(Library):
 
         super().__init__("torch", array_api_compat.torch)
         self._torch = torch
-        self._cpu_route = Route(np, torch.from_numpy, "boxops._cpu")
+        self._viewable = (torch.float32, torch.float64, torch.int64, torch.int32)
+        self.cpu_route = Route(np, torch.from_numpy, "boxops._cpu")
 
     def default_float(self) -> Any:
         return self._torch.get_default_dtype()
@@ -149,14 +159,24 @@ class Torch(Library):
 
     def route(self, arrays: Sequence[Any], device: Any, chooses: bool) -> Route:
         if device.type == "cpu" and (chooses or not self._is_recorded(arrays)):
-            return self._cpu_route
+            return self.cpu_route
         return super().route(arrays, device, chooses)
+
+    def plain_views(self, values: Sequence[Any]) -> list[Any]:
+        """NumPy views, if all are CPU tensors that autograd and the transforms leave alone."""
+        torch = self._torch
+        for value in values:
+            if type(value) is not torch.Tensor or not value.is_cpu or value.requires_grad:
+                return []
+            if value.dtype not in self._viewable or value.is_neg():
+                return []
+        return [] if self._is_recorded(()) else [value.numpy() for value in values]
 
     def _is_recorded(self, tensors: Sequence[Any]) -> bool:
         """Whether torch has to see the operations on these tensors."""
         torch = self._torch
         return (
-            torch.jit.is_tracing()
+            torch._C._is_tracing()
             or torch._C._are_functorch_transforms_active()
             or torch._C._len_torch_dispatch_stack() > 0
             or torch.autograd.forward_ad._current_level >= 0
@@ -173,6 +193,17 @@ class CompilingTorch(Torch):
 
 def is_compiling() -> bool:
     return "torch" in sys.modules and sys.modules["torch"].compiler.is_compiling()
+
+
+def outside_graphs(function: Callable[P, T]) -> Callable[P, T]:
+    """For functions that choose: `torch.compile` would try to turn their NumPy into torch."""
+
+    @functools.wraps(function)
+    def wrapper(*arguments: P.args, **keywords: P.kwargs) -> T:
+        call = sys.modules["torch"].compiler.disable(function) if is_compiling() else function
+        return call(*arguments, **keywords)
+
+    return wrapper
 
 
 NUMPY = NumPy("numpy", np)

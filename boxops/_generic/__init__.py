@@ -1,7 +1,7 @@
 """The array API backend: the formulas on whole arrays, differentiable and traceable."""
 
+import operator
 from collections.abc import Callable
-from types import SimpleNamespace
 from typing import Any
 
 from .. import _formulas
@@ -12,24 +12,22 @@ def _columns(boxes: Any) -> list[Any]:
     return [boxes[..., corner] for corner in range(4)]  # torch.vmap has no rule for `unstack`
 
 
+class _Functions:
+    """The `xp` of the formulas."""
+
+    def __init__(self, xp: Any, stop_gradient: Callable[[Any], Any]) -> None:
+        self.where, self.maximum, self.minimum = xp.where, xp.maximum, xp.minimum
+        self.isnan, self.floor = xp.isnan, xp.floor
+        self.exp, self.log, self.atan2 = xp.exp, xp.log, xp.atan2
+        self.multiply, self.stop_gradient = operator.mul, stop_gradient
+
+
 class Backend:
     """Geometry in the array library `xp`. Loops that choose have no such form."""
 
     def __init__(self, xp: Any, stop_gradient: Callable[[Any], Any]) -> None:
         self._xp = xp
-        functions = SimpleNamespace(
-            where=xp.where,
-            maximum=xp.maximum,
-            minimum=xp.minimum,
-            multiply=lambda first, second: first * second,
-            isnan=xp.isnan,
-            floor=xp.floor,
-            exp=xp.exp,
-            log=xp.log,
-            atan2=xp.atan2,
-            stop_gradient=stop_gradient,
-        )
-        self._formulas = _formulas.define(functions, lambda formula: formula)
+        self._formulas = _formulas.define(_Functions(xp, stop_gradient), lambda formula: formula)
 
     def map_boxes(
         self, name: str, inputs: tuple[Any, ...], constants: tuple[float, ...], shape: Any

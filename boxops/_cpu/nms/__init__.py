@@ -3,6 +3,8 @@
 - `scan`, for a few boxes, neither sorts nor indexes.
 - `sieve`, for the output of one image, finds neighbours by ANDing bit sets.
 - `tree`, for anything larger or too uneven for the sieve, finds them in a k-d tree.
+
+Before the last two, `sweep` deals with piles of boxes that are nearly all alike.
 """
 
 from typing import Any
@@ -10,7 +12,7 @@ from typing import Any
 import numpy as np
 from numpy import empty
 
-from . import scan, sieve, tree
+from . import scan, sieve, sweep, tree
 from .ranking import rank
 
 INDEX = np.dtype(np.int64)
@@ -39,6 +41,8 @@ def nms(boxes: Any, scores: Any, classes: Any, threshold: float, floor: float, c
         return None
     if threshold >= 1:
         return order[:cap].copy()
+    if len(order) >= sweep.MIN_BOXES:
+        order = order[: sweep.thin_out[boxes.dtype](boxes, classes, threshold, order)]
     # No box affects a better one, so the best few give the same first results as all would.
     tried = FIRST_ROUND * cap
     while 2 * tried < len(order):
