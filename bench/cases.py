@@ -88,29 +88,15 @@ def anchors(source):
     def targets_agree(ours, theirs):  # d2l adds 1e-6 to the ratio, which shows on tiny objects
         return same(ours[2], theirs[2]) and np.allclose(ours[0], np.asarray(theirs[0]), atol=0.01)
 
-    # The anchors of the book's TinySSD.
-    sizes = {
-        32: (0.2, 0.272),
-        16: (0.37, 0.447),
-        8: (0.54, 0.619),
-        4: (0.71, 0.79),
-        1: (0.88, 0.961),
-    }
-    levels = [boxops.multibox_prior((side, side), s, [1, 2, 0.5]) for side, s in sizes.items()]
     for objects in 1, 8:
         given = [
-            (np.concatenate(levels, axis=1), batch)
-            for batch in np.split(source.labels(objects, 96), 3)
+            (inputs.tiny_ssd_anchors(), batch) for batch in np.split(source.labels(objects, 96), 3)
         ]
         name = f"multibox_target, batch 32, 5,444 anchors, {objects} per image"
         yield Case(
             name, 20, given, on_numpy(boxops.multibox_target), peers.TARGET, "d2l", targets_agree
         )
 
-    # d2l's sort is unstable, so equal scores are first told apart, in the order of their anchors.
-    given = [
-        (probabilities + np.linspace(1e-3, 0, boxes.shape[1], dtype=np.float32), offsets, boxes)
-        for probabilities, offsets, boxes in source.heads()
-    ]
+    given = [inputs.without_ties(head) for head in source.heads()]
     ours = on_numpy(boxops.multibox_detection)
     yield Case("multibox_detection, 90 classes", 100, given, ours, peers.DETECTION, "d2l", close)

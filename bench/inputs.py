@@ -28,6 +28,25 @@ def face_anchors():
     return np.concatenate(levels, axis=1)[0]
 
 
+def tiny_ssd_anchors():
+    """The 5,444 anchors of the book's TinySSD."""
+    sizes = {
+        32: (0.2, 0.272),
+        16: (0.37, 0.447),
+        8: (0.54, 0.619),
+        4: (0.71, 0.79),
+        1: (0.88, 0.961),
+    }
+    levels = [boxops.multibox_prior((side, side), s, [1, 2, 0.5]) for side, s in sizes.items()]
+    return np.concatenate(levels, axis=1)
+
+
+def without_ties(head):
+    """d2l's sort is unstable, so equal scores are told apart, in the order of their anchors."""
+    probabilities, offsets, anchors = head
+    return probabilities + np.linspace(1e-3, 0, anchors.shape[1], dtype="f"), offsets, anchors
+
+
 def scattered(count, seed=0):
     """Boxes of 10 to 50 pixels at a density that does not change with their number."""
     random = np.random.default_rng(seed)

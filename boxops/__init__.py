@@ -1,4 +1,4 @@
-"""Anchors, IoU, assignment, offset coding and NMS for NumPy, torch and array API arrays."""
+"""Anchors, IoU, assignment, offset coding and NMS for NumPy, CuPy, torch and array API arrays."""
 
 from .anchors import multibox_prior
 from .coding import decode_boxes, encode_boxes

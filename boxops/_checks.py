@@ -96,16 +96,22 @@ def refuse(name: str, bad: Any, values: Any, problem: str) -> None:
 
 
 def finite_boxes(name: str, boxes: Any) -> None:
-    finite = np.isfinite(boxes)
-    if not finite.all():
-        refuse(name, ~finite.all(axis=-1), boxes, "boxes must be finite")
+    boxes = host_copy(name, boxes)
+    refuse(name, ~np.isfinite(boxes).all(axis=-1), boxes, "boxes must be finite")
+
+
+def finite_decoded(name: str, offsets: Any, boxes: Any) -> None:
+    bad = ~np.isfinite(host_copy(name, boxes)).all(axis=-1)
+    refuse(name, bad, host_copy(name, offsets), "that does not decode to a finite box")
 
 
 def ordered_scores(name: str, scores: Any) -> None:
+    scores = host_copy(name, scores)
     refuse(name, np.isnan(scores), scores, "a NaN score cannot be ranked")
 
 
 def ground_truth(name: str, boxes: Any) -> None:
+    boxes = host_copy(name, boxes)
     finite_boxes(name, boxes)
     refuse(
         name,
@@ -117,6 +123,7 @@ def ground_truth(name: str, boxes: Any) -> None:
 
 
 def labels(name: str, rows: Any) -> None:
+    rows = host_copy(name, rows)
     classes = rows[..., 0]
     present = ~(classes < 0)
     whole = (classes == np.floor(classes)) & (classes < MAX_CLASS)

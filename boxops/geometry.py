@@ -33,9 +33,11 @@ def remove_small_boxes(boxes: ArrayLike, min_size: float) -> Array:
     """The rising indices of the boxes `(N, 4)` whose width and height are both >= `min_size`."""
     min_size = _checks.number("min_size", min_size)
     route, (boxes,) = _BOX_LIST.enter(boxes)
-    _checks.finite_boxes("boxes", boxes)
-    wide, tall = boxes[:, 2] - boxes[:, 0] >= min_size, boxes[:, 3] - boxes[:, 1] >= min_size
-    return route.restore(route.xp.nonzero(wide & tall)[0])
+    with route.scope():
+        if not route.xp.isfinite(boxes).all():
+            _checks.finite_boxes("boxes", boxes)
+        wide, tall = boxes[:, 2] - boxes[:, 0] >= min_size, boxes[:, 3] - boxes[:, 1] >= min_size
+        return route.restore(route.xp.nonzero(wide & tall)[0])
 
 
 def masks_to_boxes(masks: ArrayLike) -> Array:
@@ -46,8 +48,9 @@ def masks_to_boxes(masks: ArrayLike) -> Array:
     """
     route, (masks,) = _MASKS.enter(masks)
     xp = route.xp
-    (x1, x2), (y1, y2) = _ends(xp, xp.any(masks, axis=1)), _ends(xp, xp.any(masks, axis=2))
-    return route.restore(xp.astype(xp.stack([x1, y1, x2, y2], axis=1), xp.float32))
+    with route.scope():
+        (x1, x2), (y1, y2) = _ends(xp, xp.any(masks, axis=1)), _ends(xp, xp.any(masks, axis=2))
+        return route.restore(xp.astype(xp.stack([x1, y1, x2, y2], axis=1), xp.float32))
 
 
 def _ends(xp: Any, lines: Array) -> tuple[Array, Array]:

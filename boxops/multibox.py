@@ -1,8 +1,7 @@
 """The SSD recipe under the names and layouts of *Dive into Deep Learning*."""
 
+import math
 from collections.abc import Sequence
-
-import numpy as np
 
 from . import _checks, coding
 from ._arrays import (
@@ -46,7 +45,7 @@ def offset_boxes(anchors: ArrayLike, assigned_bb: ArrayLike, eps: float = 1e-6) 
     boxes back.
     """
     eps = _checks.number("eps", eps, 0, 1)
-    constants = *SSD_WEIGHTS, eps, 1 / eps if eps else np.inf
+    constants = *SSD_WEIGHTS, eps, 1 / eps if eps else math.inf
     return coding.apply(_ENCODE, "encode", anchors, assigned_bb, constants)
 
 
@@ -93,9 +92,11 @@ def _enter_ragged(anchors: ArrayLike, images: Sequence[ArrayLike]) -> tuple[Rout
     roles = {"anchors": ANCHORS} | {f"labels[{place}]": LABELS for place in range(len(images))}
     route, (anchors, *rows) = Door(roles, chooses=True).enter(anchors, *images)
     longest = max(map(len, rows), default=0)
-    padded = route.xp.full_like(anchors, -1, shape=(len(rows), longest, 5))
-    for place, labels in enumerate(rows):
-        padded[place, : len(labels)] = labels
+    xp = route.xp
+    with route.scope():
+        filler = xp.full((longest, 5), -1, dtype=anchors.dtype, device=anchors.device)
+        pieces = [piece for labels in rows for piece in (labels, filler[len(labels) :])]
+        padded = xp.reshape(xp.concat(pieces or [filler]), (len(rows), longest, 5))
     return route, anchors, padded
 
 
@@ -133,12 +134,12 @@ def multibox_detection(
         raise shape_error("offset_preds", expected, offsets.shape)
     _checks.result_shape((images, count, 6))
 
-    offsets = offsets.reshape(images, count, 4)
+    with route.scope():
+        offsets = offsets.reshape(images, count, 4)
     boxes = route.backend.map_boxes("decode", (anchors, offsets), _DECODING, offsets.shape)
     rows = route.backend.detections(probabilities, boxes, threshold, floor)
     if rows is None:
         _checks.ordered_scores("cls_probs", probabilities)
         _checks.finite_boxes("anchors", anchors)
-        bad = ~np.isfinite(boxes).all(axis=-1)
-        _checks.refuse("offset_preds", bad, offsets, "that does not decode to a finite box")
+        _checks.finite_decoded("offset_preds", offsets, boxes)
     return route.restore(rows)

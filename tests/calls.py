@@ -1,5 +1,7 @@
 """One sample call of each public function that takes arrays, for tests that cover them all."""
 
+import inspect
+
 import numpy as np
 
 import boxops
@@ -47,3 +49,7 @@ def arguments(function, convert):
 
 def parts(result):
     return result if isinstance(result, tuple) else (result,)
+
+
+def names(function):
+    return list(inspect.signature(function).parameters)

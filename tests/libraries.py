@@ -77,6 +77,21 @@ def _strict():
     return Library("strict", functools.partial(strict.asarray, device=device), to_numpy)
 
 
+def _cupy():
+    import cupy
+
+    return Library("cupy", cupy.asarray, cupy.asnumpy)
+
+
+def _torch_cuda():
+    import torch
+
+    def asarray(array):
+        return torch.tensor(array.copy(), device="cuda")
+
+    return Library("torch-cuda", asarray, lambda tensor: tensor.cpu().numpy(), np.float32)
+
+
 LIBRARIES = {
     "numpy": _numpy,
     "torch": _torch,
@@ -84,3 +99,5 @@ LIBRARIES = {
     "jax": _jax,
     "strict": _strict,
 }
+if os.environ.get("BOXOPS_GPU"):
+    LIBRARIES |= {"cupy": _cupy, "torch-cuda": _torch_cuda}

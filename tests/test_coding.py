@@ -15,6 +15,24 @@ def test_offsets_equal_the_reference_and_come_back(xp, anchors, boxes):
     assert_allclose(xp.call(boxops.offset_inverse, anchors, offsets), boxes, atol=1e-12)
 
 
+def test_growth_is_within_two_ulp_of_exp_over_the_whole_range(dtype):
+    reach = np.log(np.finfo(dtype).max) - 2
+    offsets = np.zeros((200_001, 4), dtype)
+    offsets[:, 2] = np.r_[np.linspace(-reach, reach, 100_000), np.linspace(-2, 2, 100_001)]
+    options = {"weights": (1, 1, 1, 1), "max_ratio": np.inf}
+    unit = np.array([-1, -1, 1, 1], dtype)
+    exact = np.exp(offsets[:, 2].astype(np.longdouble)).astype(dtype)
+    np.testing.assert_array_max_ulp(boxops.decode_boxes(unit, offsets, **options)[:, 2], exact, 2)
+    offsets[:5, 2] = 0, -np.inf, -1e4, 1e4, np.inf
+    assert boxops.decode_boxes(unit, offsets[:5], **options)[:, 2].tolist() == [
+        1,
+        0,
+        0,
+        np.inf,
+        np.inf,
+    ]
+
+
 def test_no_epsilon_biases_a_tiny_object(xp):
     anchors, boxes = np.array([[0.0, 0, 1, 1]]), np.array([[0, 0, 2.0**-16, 2.0**-15]])
     offsets = xp.call(boxops.offset_boxes, anchors, boxes)

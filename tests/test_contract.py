@@ -156,7 +156,7 @@ def test_no_images_objects_or_anchors(xp, images, objects, count):
     ],
 )
 def test_what_is_no_array_of_real_numbers(function, spoil, word):
-    first = function.__code__.co_varnames[0]
+    first = calls.names(function)[0]
     with pytest.raises(TypeError, match=f"{first}.*{word}"):
         function(*arguments(function, spoil))
 

@@ -51,7 +51,8 @@ class Door:
             array if isinstance(array, ndarray) else library.to_backend(route, name, array)
             for name, array in zip(self.names, arrays, strict=True)
         ]
-        return dtypes.settle(library, device, route, self.names, self._roles, arrays)
+        with route.scope():
+            return dtypes.settle(library, device, route, self.names, self._roles, arrays)
 
     def _usual(self, values: Sequence[Any]) -> list[Any]:
         """The short way in, for NumPy arrays of the right shapes and dtypes. Others give []."""
@@ -157,7 +158,8 @@ def arrays_like(name: str, like: Any, *values: Any) -> tuple[Route, Sequence[Any
     double = dtype == library.xp.float64
     values = tuple(value.astype(np.float64 if double else np.float32) for value in values)
     route = library.route([], device, chooses=False)
-    return route, [library.from_numpy(route, value, device) for value in values]
+    with route.scope():
+        return route, [library.from_numpy(route, value, device) for value in values]
 
 
 def host_copy(name: str, value: Any) -> Any:

@@ -77,8 +77,8 @@ def settle(
             double = _is_double(xp, array)
         elif library.default_float() == library.xp.float64:
             double = 0 not in array.shape or len(arrays) == 1  # [] must not widen its company
-        elif kind == "i" and xp is np and array.size:
-            large = large or max(int(array.max()), -int(array.min())) > EXACT_IN_FLOAT32
+        elif kind == "i" and route.has_kernels and array.itemsize > 2 and 0 not in array.shape:
+            large = large or _is_large(np if isinstance(array, np.ndarray) else xp, array)
     if large and not double:
         route = _narrowing(route)
 
@@ -101,20 +101,28 @@ def settle(
     return route, settled
 
 
+def _is_large(xp: Any, integers: Any) -> bool:
+    return bool(xp.max(xp.abs(xp.astype(integers, xp.float64))) > EXACT_IN_FLOAT32)
+
+
 def _narrowing(route: Route) -> Route:
     """For integers too large for float32: compute in float64, and round only the result."""
 
     def restore(result: Any) -> Any:
-        return route.restore(result.astype(np.float32) if result.dtype.kind == "f" else result)
+        xp = route.xp
+        return route.restore(
+            xp.astype(result, xp.float32) if result.dtype == xp.float64 else result
+        )
 
     return Route(route.xp, restore, route.backend)
 
 
 def _whole(xp: Any, name: str, ids: Any) -> Any:
-    bad = ~((ids == np.floor(ids)) & (abs(ids) < np.float64(2**63)))
-    if bad.any():
-        row = int(bad.argmax())
-        raise ValueError(f"{name} must be whole numbers, but {name}[{row}] is {ids[row]}")
+    xp = np if isinstance(ids, np.ndarray) else xp
+    bad = ~((ids == xp.floor(ids)) & (xp.abs(xp.astype(ids, xp.float64)) < 2.0**63))
+    if xp.any(bad):
+        row = int(xp.nonzero(bad)[0][0])
+        raise ValueError(f"{name} must be whole numbers, but {name}[{row}] is {float(ids[row])}")
     return ids
 
 

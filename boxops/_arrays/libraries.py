@@ -1,5 +1,6 @@
 """What differs between array libraries: where their arrays can run, and how they get there."""
 
+import contextlib
 import functools
 import importlib
 import sys
@@ -9,6 +10,7 @@ from typing import Any, ParamSpec, TypeVar
 import numpy as np
 
 from .. import _generic, _threads
+from . import gpu
 
 P = ParamSpec("P")
 T = TypeVar("T")
@@ -24,6 +26,16 @@ class Route:
     def __init__(self, xp: Any, restore: Callable[[Any], Any], backend: Any) -> None:
         self.xp, self.restore = xp, restore
         self.backend: Any = _Unimported(self, backend) if isinstance(backend, str) else backend
+
+    @property
+    def has_kernels(self) -> bool:
+        return not isinstance(self.backend, _generic.Backend)
+
+    def scope(self) -> contextlib.AbstractContextManager[Any]:
+        """Operations in `xp` go inside this, as CuPy runs them on the current device only."""
+        if type(self.backend) is gpu.CuPyBridge:
+            return self.backend.scope()
+        return contextlib.nullcontext()
 
 
 class _Unimported:
@@ -103,6 +115,14 @@ class NumPy(Library):
         return NUMPY_ROUTE
 
 
+class CuPy(Library):
+    def to_host(self, name: str, array: Any) -> Any:
+        return array.get()
+
+    def route(self, arrays: Sequence[Any], device: Any, chooses: bool) -> Route:
+        return Route(self.xp, _unchanged, gpu.CuPyBridge(device))
+
+
 class Jax(Library):
     def device(self, array: Any) -> Any:
         devices = () if self._is_traced(array) else array.devices()
@@ -158,9 +178,15 @@ class Torch(Library):
         return self._torch.as_tensor(array, device=device)
 
     def route(self, arrays: Sequence[Any], device: Any, chooses: bool) -> Route:
-        if device.type == "cpu" and (chooses or not self._is_recorded(arrays)):
+        if self._has_cuda_kernels(device):
+            if not self._is_recorded(() if chooses else arrays):
+                return Route(self.xp, _unchanged, gpu.TorchBridge(device))
+        elif device.type == "cpu" and (chooses or not self._is_recorded(arrays)):
             return self.cpu_route
         return super().route(arrays, device, chooses)
+
+    def _has_cuda_kernels(self, device: Any) -> bool:
+        return device.type == "cuda" and not self._torch.version.hip and gpu.kernels() is not None
 
     def plain_views(self, values: Sequence[Any]) -> list[Any]:
         """NumPy views, if all are CPU tensors that autograd and the transforms leave alone."""
@@ -231,6 +257,8 @@ def _classify(value: Any) -> Library | None:
     if isinstance(value, np.generic) or not compat.is_array_api_obj(value):
         return None
     xp = compat.array_namespace(value)
+    if compat.is_cupy_namespace(xp):
+        return CuPy("cupy", xp)
     if compat.is_jax_namespace(xp):
         return Jax("jax", xp)
     return Library(xp.__name__.removeprefix("array_api_compat.").partition(".")[0], xp)

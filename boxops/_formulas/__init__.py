@@ -2,9 +2,10 @@
 
 A backend calls `define` with two things of its own:
 
-- `xp`, a namespace with `where`, `maximum`, `minimum`, `multiply`, `isnan`, `floor`, `exp`, `log`,
-  `atan2` and `stop_gradient`;
-- `compiled`, a decorator that makes a function callable from its kernels.
+- `xp`, a namespace with `where`, `maximum`, `minimum`, `multiply`, `isnan`, `floor`, `log`,
+  `atan2`, `stop_gradient`, `constant` (for numbers that float32 cannot hold), and either `exp` or
+  `power_of_two`;
+- `vectorized`, a decorator that makes a function callable from its kernels.
 
 Formulas take coordinates one by one and never branch, so a value may be a scalar, a SIMD register
 or a whole array. Two habits keep the backends equal. `maximum` and `minimum` may drop a NaN, so a
@@ -14,13 +15,13 @@ NaN has to reach the result by another way. A product that is then added to some
 
 from typing import Any
 
-from . import basics, coding, formats, labels, overlap
+from . import basics, coding, exponential, formats, labels, overlap
 from .basics import Compiler, Formula
 
 
-def define(xp: Any, compiled: Compiler) -> dict[str, Formula]:
+def define(xp: Any, vectorized: Compiler) -> dict[str, Formula]:
     """Build every formula for one backend, by name."""
-    formulas = basics.define(xp, compiled)
-    for family in (overlap, formats, coding, labels):
-        formulas.update(family.define(xp, compiled, formulas))
+    formulas = basics.define(xp, vectorized)
+    for family in (overlap, formats, exponential, coding, labels):
+        formulas.update(family.define(xp, vectorized, formulas))
     return formulas

@@ -9,34 +9,34 @@ Formula: TypeAlias = Callable[..., Any]
 Compiler: TypeAlias = Callable[[Formula], Formula]
 
 
-def define(xp: Any, compiled: Compiler) -> dict[str, Formula]:
+def define(xp: Any, vectorized: Compiler) -> dict[str, Formula]:
     # Unlike `maximum` and `minimum`, these two pass a NaN on under every backend.
-    @compiled
+    @vectorized
     def at_least(value: V, floor: V) -> V:
         return xp.where(value < floor, floor, value)
 
-    @compiled
+    @vectorized
     def at_most(value: V, ceiling: V) -> V:
         return xp.where(value > ceiling, ceiling, value)
 
-    @compiled
+    @vectorized
     def side(low: V, high: V) -> V:
         return at_least(high - low, 0.0)
 
-    @compiled
+    @vectorized
     def area(x1: V, y1: V, x2: V, y2: V) -> V:
         return xp.multiply(side(x1, x2), side(y1, y2))
 
-    @compiled
+    @vectorized
     def area_of_sizes(x: V, y: V, width: V, height: V) -> V:
         return at_least(width, 0.0) * at_least(height, 0.0)
 
-    @compiled
+    @vectorized
     def fraction(part: V, whole: V) -> V:
         # The part of nothing is 0. Swapping the divisor, not the result, keeps gradients finite.
         return part / xp.where(whole == 0.0, 1.0, whole)
 
-    @compiled
+    @vectorized
     def clip(x1: V, y1: V, x2: V, y2: V, height: V, width: V) -> Box:
         return (
             at_most(at_least(x1, 0.0), width),

@@ -5,12 +5,12 @@ from typing import Any
 from .basics import Box, Compiler, Formula, V
 
 
-def define(xp: Any, compiled: Compiler, known: dict[str, Formula]) -> dict[str, Formula]:
-    at_least, at_most = known["at_least"], known["at_most"]
+def define(xp: Any, vectorized: Compiler, known: dict[str, Formula]) -> dict[str, Formula]:
+    at_least, at_most, exp = known["at_least"], known["at_most"], known["exp"]
     ends_to_centre, centre_to_ends = known["ends_to_centre"], known["centre_to_ends"]
 
     # fmt: off
-    @compiled
+    @vectorized
     def encode_axis(anchor_low: V, anchor_high: V, low: V, high: V,
                     shift_weight: V, size_weight: V, min_ratio: V, max_ratio: V) -> tuple[V, V]:
         # An anchor with no extent decodes to itself whatever the offsets, so they are 0.
@@ -21,21 +21,21 @@ def define(xp: Any, compiled: Compiler, known: dict[str, Formula]) -> dict[str, 
         used = xp.where(flat, 0.0, anchor_size) / anchor_size  # 0 or 1; as a factor it keeps NaN
         return shift * shift_weight * used, xp.log(ratio) * size_weight * used
 
-    @compiled
+    @vectorized
     def encode(ax1: V, ay1: V, ax2: V, ay2: V, x1: V, y1: V, x2: V, y2: V,
                wx: V, wy: V, ww: V, wh: V, min_ratio: V, max_ratio: V) -> Box:
         dx, dw = encode_axis(ax1, ax2, x1, x2, wx, ww, min_ratio, max_ratio)
         dy, dh = encode_axis(ay1, ay2, y1, y2, wy, wh, min_ratio, max_ratio)
         return dx, dy, dw, dh
 
-    @compiled
+    @vectorized
     def decode_axis(anchor_low: V, anchor_high: V, shift: V, growth: V,
                     max_growth: V) -> tuple[V, V]:
         centre, size = ends_to_centre(anchor_low, anchor_high)
         return centre_to_ends(centre + xp.multiply(shift, size),
-                              xp.exp(at_most(growth, max_growth)) * size)
+                              xp.multiply(exp(at_most(growth, max_growth)), size))
 
-    @compiled
+    @vectorized
     def decode(ax1: V, ay1: V, ax2: V, ay2: V, dx: V, dy: V, dw: V, dh: V,
                wx: V, wy: V, ww: V, wh: V, max_growth: V) -> Box:
         x1, x2 = decode_axis(ax1, ax2, dx / wx, dw / ww, max_growth)

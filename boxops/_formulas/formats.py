@@ -18,33 +18,33 @@ def conversion(source: str, target: str) -> str:
     return f"{source}_to_{target}"
 
 
-def define(xp: Any, compiled: Compiler, known: dict[str, Formula]) -> dict[str, Formula]:
+def define(xp: Any, vectorized: Compiler, known: dict[str, Formula]) -> dict[str, Formula]:
     # Each pair has a direct rule: a detour through the ends would round sizes far from the origin.
-    @compiled
+    @vectorized
     def unchanged(first: V, second: V) -> tuple[V, V]:
         return first, second
 
-    @compiled
+    @vectorized
     def ends_to_start(low: V, high: V) -> tuple[V, V]:
         return low, high - low
 
-    @compiled
+    @vectorized
     def ends_to_centre(low: V, high: V) -> tuple[V, V]:
         return (low + high) * 0.5, high - low
 
-    @compiled
+    @vectorized
     def start_to_ends(low: V, size: V) -> tuple[V, V]:
         return low, low + size
 
-    @compiled
+    @vectorized
     def start_to_centre(low: V, size: V) -> tuple[V, V]:
         return low + size * 0.5, size
 
-    @compiled
+    @vectorized
     def centre_to_ends(centre: V, size: V) -> tuple[V, V]:
         return centre - size * 0.5, centre + size * 0.5
 
-    @compiled
+    @vectorized
     def centre_to_start(centre: V, size: V) -> tuple[V, V]:
         return centre - size * 0.5, size
 
@@ -55,7 +55,7 @@ def define(xp: Any, compiled: Compiler, known: dict[str, Formula]) -> dict[str, 
     }
 
     def on_both_axes(rule: Formula, swap_axes: bool) -> Formula:
-        @compiled
+        @vectorized
         def convert(a: V, b: V, c: V, d: V) -> Box:
             a, c = rule(a, c)
             b, d = rule(b, d)

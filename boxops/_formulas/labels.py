@@ -7,8 +7,8 @@ from .basics import Compiler, Formula, V
 MAX_CLASS = 2.0**62  # so that a class raised by 1 still fits int64
 
 
-def define(xp: Any, compiled: Compiler, known: dict[str, Formula]) -> dict[str, Formula]:
-    @compiled
+def define(xp: Any, vectorized: Compiler, known: dict[str, Formula]) -> dict[str, Formula]:
+    @vectorized
     def is_object(label: V, x1: V, y1: V, x2: V, y2: V) -> V:
         finite = (x1 - x1) + (y1 - y1) + (x2 - x2) + (y2 - y2) == 0.0
         return finite & (x1 <= x2) & (y1 <= y2) & (label == xp.floor(label)) & (label < MAX_CLASS)

@@ -26,44 +26,46 @@ MEASURES = {
 SLANT_WEIGHT = 4 / math.pi**2  # brings the squared difference of two slants into [0, 1]
 
 
-def define(xp: Any, compiled: Compiler, known: dict[str, Formula]) -> dict[str, Formula]:
+def define(xp: Any, vectorized: Compiler, known: dict[str, Formula]) -> dict[str, Formula]:
     side, area, fraction, at_most = (
         known[name] for name in ("side", "area", "fraction", "at_most")
     )
 
-    @compiled
+    slant_weight = xp.constant(SLANT_WEIGHT)
+
+    @vectorized
     def intersection(ax1: V, ay1: V, ax2: V, ay2: V, bx1: V, by1: V, bx2: V, by2: V) -> V:
         return area(
             xp.maximum(ax1, bx1), xp.maximum(ay1, by1), xp.minimum(ax2, bx2), xp.minimum(ay2, by2)
         )
 
-    @compiled
+    @vectorized
     def hull_side(a_low: V, a_high: V, b_low: V, b_high: V) -> V:
         return side(xp.minimum(a_low, b_low), xp.maximum(a_high, b_high))
 
-    @compiled
+    @vectorized
     def squared_length(dx: V, dy: V) -> V:
         return xp.multiply(dx, dx) + xp.multiply(dy, dy)
 
-    @compiled
+    @vectorized
     def slant(x1: V, y1: V, x2: V, y2: V) -> V:
         width, height = side(x1, x2), side(y1, y2)
         return xp.atan2(width, xp.where(width + height == 0.0, 1.0, height))
 
     # fmt: off
-    @compiled
+    @vectorized
     def iou(ax1: V, ay1: V, ax2: V, ay2: V, a_area: V,
             bx1: V, by1: V, bx2: V, by2: V, b_area: V, eps: V) -> V:
         shared = intersection(ax1, ay1, ax2, ay2, bx1, by1, bx2, by2)
         return fraction(shared, a_area + b_area - shared)
 
-    @compiled
+    @vectorized
     def ioa(ax1: V, ay1: V, ax2: V, ay2: V, a_area: V,
             bx1: V, by1: V, bx2: V, by2: V, b_area: V, eps: V) -> V:
         shared = intersection(ax1, ay1, ax2, ay2, bx1, by1, bx2, by2)
         return xp.where(xp.isnan(a_area), a_area, fraction(shared, b_area))
 
-    @compiled
+    @vectorized
     def giou(ax1: V, ay1: V, ax2: V, ay2: V, a_area: V,
              bx1: V, by1: V, bx2: V, by2: V, b_area: V, eps: V) -> V:
         shared = intersection(ax1, ay1, ax2, ay2, bx1, by1, bx2, by2)
@@ -71,7 +73,7 @@ def define(xp: Any, compiled: Compiler, known: dict[str, Formula]) -> dict[str, 
         hull = xp.multiply(hull_side(ax1, ax2, bx1, bx2), hull_side(ay1, ay2, by1, by2))
         return fraction(shared, covered) - fraction(hull - covered, hull)
 
-    @compiled
+    @vectorized
     def centre_penalty(ax1: V, ay1: V, ax2: V, ay2: V,
                        bx1: V, by1: V, bx2: V, by2: V, eps: V) -> V:
         diagonal = squared_length(hull_side(ax1, ax2, bx1, bx2), hull_side(ay1, ay2, by1, by2))
@@ -81,24 +83,24 @@ def define(xp: Any, compiled: Compiler, known: dict[str, Formula]) -> dict[str, 
         # Only an inverted box can have its centre outside the hull.
         return fraction(at_most(distance, diagonal), diagonal + eps)
 
-    @compiled
+    @vectorized
     def diou(ax1: V, ay1: V, ax2: V, ay2: V, a_area: V,
              bx1: V, by1: V, bx2: V, by2: V, b_area: V, eps: V) -> V:
         overlap = iou(ax1, ay1, ax2, ay2, a_area, bx1, by1, bx2, by2, b_area, eps)
         return overlap - centre_penalty(ax1, ay1, ax2, ay2, bx1, by1, bx2, by2, eps)
 
-    @compiled
+    @vectorized
     def ciou(ax1: V, ay1: V, ax2: V, ay2: V, a_slant: V,
              bx1: V, by1: V, bx2: V, by2: V, b_slant: V, eps: V) -> V:
         overlap = iou(ax1, ay1, ax2, ay2, area(ax1, ay1, ax2, ay2),
                       bx1, by1, bx2, by2, area(bx1, by1, bx2, by2), eps)
-        misfit = xp.multiply((a_slant - b_slant) * (a_slant - b_slant), SLANT_WEIGHT)
+        misfit = xp.multiply((a_slant - b_slant) * (a_slant - b_slant), slant_weight)
         weight = xp.stop_gradient(fraction(misfit, 1.0 - overlap + misfit + eps))
         penalty = centre_penalty(ax1, ay1, ax2, ay2, bx1, by1, bx2, by2, eps)
         return overlap - penalty - xp.multiply(weight, misfit)
 
     def with_traits(measure: Formula, trait: Formula) -> Formula:
-        @compiled
+        @vectorized
         def aligned(ax1: V, ay1: V, ax2: V, ay2: V, bx1: V, by1: V, bx2: V, by2: V, eps: V) -> V:
             return measure(ax1, ay1, ax2, ay2, trait(ax1, ay1, ax2, ay2),
                            bx1, by1, bx2, by2, trait(bx1, by1, bx2, by2), eps)

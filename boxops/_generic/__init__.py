@@ -19,7 +19,7 @@ class _Functions:
         self.where, self.maximum, self.minimum = xp.where, xp.maximum, xp.minimum
         self.isnan, self.floor = xp.isnan, xp.floor
         self.exp, self.log, self.atan2 = xp.exp, xp.log, xp.atan2
-        self.multiply, self.stop_gradient = operator.mul, stop_gradient
+        self.multiply, self.stop_gradient, self.constant = operator.mul, stop_gradient, float
 
 
 class Backend:

@@ -2,6 +2,7 @@
 
 from typing import Any
 
+import numpy as np
 from llvmlite import ir
 from numba import types
 
@@ -57,7 +58,23 @@ def _elementary(name: str) -> Any:
     return function
 
 
-exp, floor, log, sqrt = map(_elementary, ("exp", "floor", "log", "sqrt"))
+floor, log, sqrt = map(_elementary, ("floor", "log", "sqrt"))
+constant = float  # lanes round a scalar to their own dtype
+
+
+@primitive(lambda exponent: exponent)
+def power_of_two(emit: Emitter) -> ir.Value:
+    """For whole exponents, by writing the bits. Subnormal results become 0."""
+    builder, (exponent,) = emit.builder, emit.values
+    limits = np.finfo(emit.result.dtype.name)
+    whole = ir.VectorType(ir.IntType(limits.bits), LANES)
+    bias = limits.maxexp - 1
+    exponent = _pick(emit, ">", exponent, ir.Constant(exponent.type, float(-bias)))
+    exponent = _pick(emit, "<", exponent, ir.Constant(exponent.type, float(bias + 1)))
+    biased = builder.add(builder.fptosi(exponent, whole), ir.Constant(whole, int(bias)))
+    return builder.bitcast(
+        builder.shl(biased, ir.Constant(whole, int(limits.nmant))), exponent.type
+    )
 
 
 @primitive(lambda y, x: Lanes(y.dtype))

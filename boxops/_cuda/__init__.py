@@ -1,0 +1,11 @@
+"""The CUDA backend. It takes C-contiguous CuPy arrays of the current device, with checked shapes.
+
+All work goes to the current stream. A function that chooses waits for it once, to read its status.
+"""
+
+from .detection import detections
+from .geometry import anchor_grid, map_boxes, pairwise
+from .matching import assign, targets
+from .nms import nms
+
+__all__ = ["anchor_grid", "assign", "detections", "map_boxes", "nms", "pairwise", "targets"]

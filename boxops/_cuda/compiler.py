@@ -1,0 +1,110 @@
+"""How kernels are built and launched through `cupyx.jit`.
+
+Its dialect of Python has traps. A variable keeps the C type of its first value, so indices start as
+`int64(...)`. A float literal is a float32. It warns of any decorator whose name holds neither
+"rawkernel" nor "vectorize".
+"""
+
+import functools
+import warnings
+from collections.abc import Callable
+from types import SimpleNamespace
+from typing import Any, TypeAlias
+
+import cupy
+import numpy as np
+from cupyx import jit
+from numpy import int32, int64
+
+from .. import _formulas
+
+Flat: TypeAlias = Any  # in a kernel, every array has one axis
+V: TypeAlias = Any
+
+BLOCK = 256  # threads; a power of two
+
+with warnings.catch_warnings(action="ignore", category=FutureWarning):  # "experimental"
+    device_rawkernel, _global_rawkernel = jit.rawkernel(device=True), jit.rawkernel()
+
+# These products are never fused with a sum, neither by NVRTC nor by the assembler after it.
+_multiply = cupy._core.create_ufunc(
+    "unfused_multiply",
+    (("ff->f", "out0 = __fmul_rn(in0, in1)"), ("dd->d", "out0 = __dmul_rn(in0, in1)")),
+)
+count_bits = cupy._core.create_ufunc("count_bits", ("I->i",), "out0 = __popc(in0)")
+
+
+@device_rawkernel
+def thread_number() -> int:
+    return int64(jit.blockIdx.x) * int64(jit.blockDim.x) + int64(jit.threadIdx.x)  # type: ignore[return-value]
+
+
+@device_rawkernel
+def box_at(values: Flat, at: int) -> tuple[V, V, V, V]:
+    return values[at], values[at + 1], values[at + 2], values[at + 3]
+
+
+@device_rawkernel
+def is_finite(x1: V, y1: V, x2: V, y2: V) -> bool:
+    return (x1 - x1) + (y1 - y1) + (x2 - x2) + (y2 - y2) == 0.0
+
+
+@functools.cache
+def formulas(real: Any) -> dict[str, Any]:
+    """The formulas as device functions of one float type."""
+    limits = np.finfo(real)
+    lowest, highest = int(limits.minexp), int(limits.maxexp)
+
+    @device_rawkernel
+    def where(condition: V, yes: V, no: V) -> V:
+        return real(yes) if condition else real(no)
+
+    @device_rawkernel
+    def power_of_two(exponent: V) -> V:
+        power = cupy.ldexp(real(1), int32(cupy.fmin(cupy.fmax(exponent, lowest), highest)))
+        return where(exponent < lowest, 0.0, power)
+
+    @device_rawkernel
+    def stop_gradient(value: V) -> V:
+        return value
+
+    functions = SimpleNamespace(
+        where=where,
+        maximum=cupy.fmax,
+        minimum=cupy.fmin,
+        multiply=_multiply,
+        isnan=cupy.isnan,
+        floor=cupy.floor,
+        log=cupy.log,
+        atan2=cupy.arctan2,
+        power_of_two=power_of_two,
+        stop_gradient=stop_gradient,
+        constant=real,
+    )
+    return _formulas.define(functions, device_rawkernel)
+
+
+def kernel(make: Callable[..., Callable[..., None]]) -> Callable[..., Callable[..., None]]:
+    """Decorate `make(real, *choices)`, which returns a kernel's body for the float type `real`.
+
+    The result is used as `name(dtype, *choices)(threads, *arguments)`. The last block is filled
+    up with idle threads. Python's ints become int64, its floats `real`, and arrays are flattened.
+    """
+
+    @functools.cache
+    def launcher(dtype: Any, *choices: Any) -> Callable[..., None]:
+        real = np.dtype(dtype).type
+        body = _global_rawkernel(make(real, *choices))
+
+        def convert(value: Any) -> Any:
+            if isinstance(value, cupy.ndarray):
+                return value if value.ndim == 1 else value.reshape(value.size)
+            return real(value) if isinstance(value, float) else int64(value)
+
+        def launch(threads: int, *arguments: Any) -> None:
+            if threads:
+                body((-(-threads // BLOCK),), (BLOCK,), tuple(map(convert, arguments)))
+
+        return launch
+
+    return launcher

@@ -1,0 +1,179 @@
+"""The CUDA kernels against brute force and the CPU: emulated, and on a GPU where there is one."""
+
+import numpy as np
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from numpy.testing import assert_allclose, assert_array_equal
+
+import boxops
+
+from .. import calls, reference, samples
+from ..test_matching import scene
+from ..test_suppression import scores_for
+
+# CUDA flushes subnormal float32 areas to 0.
+layouts = samples.layouts.filter(lambda name: name != "underflowing")
+SMALL_EDGES = st.sampled_from([1, 3, 4, 5, 12, 13, 31, 32, 33, 36, 37, 63, 64, 65, 128, 129])
+
+
+@pytest.mark.parametrize("function", calls.ALL)
+@pytest.mark.parametrize("given", ["float32", "float64", "float16", "int32"])
+def test_every_function_gives_the_cpus_answer(cuda, function, given):
+    result = cuda.call(function, *calls.arguments(function, lambda array: array.astype(given)))
+    working = {"float16": "float32", "int32": cuda.default_float}.get(given, given)
+    expected = function(*calls.arguments(function, lambda array: array.astype(working)))
+    uses_libm = function.__name__ in (
+        "complete_box_iou",
+        "encode_boxes",
+        "offset_boxes",
+        "multibox_target",
+    )
+    for part, clean in zip(calls.parts(result), calls.parts(expected), strict=True):
+        tolerance = 10 * np.finfo(working).eps * uses_libm
+        assert_allclose(part, clean, tolerance, tolerance, strict=True)
+
+
+@pytest.mark.parametrize(
+    ("first", "second"),
+    [
+        ((17,), (5,)),
+        ((16,), (1,)),
+        ((0,), (3,)),
+        ((3,), (0,)),
+        ((2, 1, 3), (3, 4)),
+        ((5,), (2, 33)),
+    ],
+)
+def test_overlap_shapes_and_nan(cuda, random, first, second):
+    pair = [samples.boxes(random, np.prod(shape)).reshape(*shape, 4) for shape in (first, second)]
+    pair[0].reshape(-1)[5:6] = np.nan
+    for measure in boxops.box_iou, boxops.box_ioa, boxops.generalized_box_iou:
+        assert_array_equal(cuda.call(measure, *pair), measure(*pair), strict=True)
+    pair = pair[0][..., None, :], pair[1][..., None, :, :]
+    assert_array_equal(
+        cuda.call(boxops.box_iou, *pair, aligned=True), boxops.box_iou(*pair, aligned=True)
+    )
+
+
+def test_anchors_and_decoding_have_the_cpus_bits(cuda, random, dtype):
+    arguments = np.zeros((3, 5), dtype), [0.3, 0.1], [1, 3]
+    anchors = boxops.multibox_prior(*arguments)
+    assert_array_equal(cuda.call(boxops.multibox_prior, *arguments), anchors, strict=True)
+    offsets = random.normal(0, 20, (2, 45, 4)).astype(dtype)
+    offsets[0, 0, 2:] = -np.inf, np.nan
+    assert_array_equal(
+        cuda.call(boxops.offset_inverse, anchors, offsets), boxops.offset_inverse(anchors, offsets)
+    )
+
+
+@settings(max_examples=80)
+@given(
+    samples.seeds,
+    layouts,
+    SMALL_EDGES,
+    samples.floats,
+    samples.floats,
+    samples.thresholds,
+    st.data(),
+)
+def test_nms(cuda, random, layout, count, dtype, score_dtype, threshold, data):
+    boxes = samples.LAYOUTS[layout](random, count).astype(dtype)
+    scores = scores_for(random, count, score_dtype)
+    options = {
+        "score_threshold": data.draw(st.sampled_from([None, None, -0.25, 0.0, 9.0])),
+        "max_output": data.draw(st.sampled_from([None, None, 0, 1, 40])),
+    }
+    if data.draw(st.booleans()):
+        classes = random.choice([-(2**63), 0, 2**40], count)
+        kept = cuda.call(boxops.batched_nms, boxes, scores, classes, threshold, **options)
+    else:
+        classes, kept = None, cuda.call(boxops.nms, boxes, scores, threshold, **options)
+    assert kept.tolist() == reference.nms(boxes, scores, threshold, classes, **options)
+
+
+def test_special_scores_keep_their_order(cuda, dtype):
+    tiny = np.finfo(dtype).smallest_subnormal
+    scores = np.array([-np.inf, -0.0, 0.0, tiny, np.inf, -tiny, 2 * tiny, -0.0], dtype)
+    boxes = samples.LAYOUTS["chain"](None, 8).astype(dtype)
+    assert cuda.call(boxops.nms, boxes, scores, 1).tolist() == [4, 6, 3, 1, 2, 7, 5, 0]
+    assert cuda.call(boxops.nms, boxes, scores, 1, score_threshold=0).tolist() == [4, 6, 3]
+
+
+def test_a_chain_across_chunks(cuda):
+    boxes = samples.LAYOUTS["chain"](None, 131)
+    assert cuda.call(boxops.nms, boxes, np.ones(131), 0.5).tolist() == list(range(0, 131, 2))
+
+
+@given(
+    samples.seeds,
+    layouts,
+    SMALL_EDGES,
+    st.sampled_from([1, 3, 4, 5, 9]),
+    samples.floats,
+    samples.thresholds,
+    st.sampled_from([0, 0.25]),
+)
+def test_assignment(cuda, random, layout, anchor_count, object_count, dtype, threshold, min_iou):
+    objects, anchors = scene(random, layout, anchor_count, object_count, dtype)
+    result = cuda.call(
+        boxops.assign_anchor_to_bbox, objects, anchors, None, threshold, min_iou=min_iou
+    )
+    assert result.tolist() == reference.assign(objects, anchors, threshold, min_iou)
+
+
+@pytest.mark.parametrize("count", [0, 5, 65])
+@pytest.mark.parametrize("images", [0, 3])
+def test_batches(cuda, random, count, images):
+    anchors = samples.boxes(random, count, extent=30)
+    labels = np.insert(
+        samples.boxes(random, images * 5, extent=30), 0, random.integers(-1, 3, images * 5), axis=1
+    )
+    labels = labels.reshape(images, 5, 5)
+    for form in labels, [image[:place] for place, image in enumerate(labels)]:
+        for part, clean in zip(
+            cuda.call(boxops.multibox_target, anchors, form),
+            boxops.multibox_target(anchors, form),
+            strict=True,
+        ):
+            assert_allclose(part, clean, 1e-6, 1e-6, strict=True)
+    probabilities = random.integers(0, 8, (images, 4, count)).astype(np.float32) / 8
+    head = probabilities, random.standard_normal((images, 4 * count), np.float32), anchors, 0.3, 0.5
+    assert_array_equal(
+        cuda.call(boxops.multibox_detection, *head), boxops.multibox_detection(*head)
+    )
+
+
+@pytest.mark.parametrize("function", calls.CHOOSING)
+def test_each_bad_array_is_named(cuda, function):
+    for place, name in enumerate(calls.names(function)):
+        arguments = calls.arguments(function, np.copy)
+        if place < len(arguments) and isinstance(arguments[place], np.ndarray):
+            arguments[place].reshape(-1)[-1] = np.nan
+            with pytest.raises(ValueError, match=rf"{name}\["):
+                cuda.call(function, *arguments)
+
+
+def test_with_blocks_of_their_real_size(emulate, random):
+    cuda = emulate(small=False)
+    boxes, scores = samples.boxes(random, 257), random.random(257)
+    assert cuda.call(boxops.nms, boxes, scores, 0.3).tolist() == reference.nms(boxes, scores, 0.3)
+    objects = boxes[[256, 256, 3]]
+    assert cuda.call(boxops.assign_anchor_to_bbox, objects, boxes).tolist() == reference.assign(
+        objects, boxes
+    )
+
+
+def test_launches_do_not_grow_with_images_or_objects(emulate, random):
+    cuda, anchors, counts = emulate(), samples.boxes(random, 9), []
+    for size in 1, 6:
+        before = cuda.jit.launches
+        cuda.call(boxops.multibox_target, anchors, np.ones((size, size, 5), "f"))
+        cuda.call(
+            boxops.multibox_detection,
+            np.ones((size, 2, 9), "f"),
+            np.zeros((size, 36), "f"),
+            anchors,
+        )
+        counts.append(cuda.jit.launches - before)
+    assert counts[0] == counts[1] > 0
