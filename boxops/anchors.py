@@ -54,12 +54,14 @@ def multibox_prior(
 
 
 def _map_size(shape: Sequence[int]) -> tuple[int, int]:
-    height, width = shape[-2:]
+    height, width = int(shape[-2]), int(shape[-1])  # torch.jit.trace makes them tensors
     # Small feature maps such as (256, 3, 3) or (128, 5, 4) end in the same numbers as images do.
-    if len(shape) > 2 and width in (1, 3, 4) and shape[-3] > 4 and height > max(4 * width, 7):
+    tallest_map = max(4 * width, 7) if len(shape) == 3 else max(8 * width, 27)
+    if len(shape) > 2 and width in (1, 3, 4) and shape[-3] > 4 and height > tallest_map:
         raise ValueError(
             f"data of shape {tuple(shape)} looks like a channels-last image, but the last two "
-            f"axes must be height and width; pass the pair ({shape[-3]}, {height}) instead"
+            f"axes must be height and width; pass the pair ({shape[-3]}, {height}) instead, "
+            f"or ({height}, {width}) if the map really is so narrow"
         )
     return height, width
 

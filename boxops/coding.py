@@ -47,7 +47,7 @@ def decode_boxes(
 
 def encoding(weights: Sequence[float], max_ratio: float) -> tuple[float, ...]:
     """The constants of the "encode" formula."""
-    max_ratio = _checks.number("max_ratio", max_ratio, 1)
+    max_ratio = _checks.number("max_ratio", max_ratio, 1, 1e38)  # finite in float32
     return *_weights(weights), 1 / max_ratio, max_ratio
 
 

@@ -2,6 +2,8 @@
 
 from typing import Any
 
+import numpy as np
+
 from . import _checks
 from ._arrays import BOX_LIST, BOXES, MASKS, Array, ArrayLike, Door, outside_graphs
 from .formats import as_corners
@@ -33,7 +35,7 @@ def remove_small_boxes(boxes: ArrayLike, min_size: float) -> Array:
     """The rising indices of the boxes `(N, 4)` whose width and height are both >= `min_size`."""
     min_size = _checks.number("min_size", min_size)
     route, (boxes,) = _BOX_LIST.enter(boxes)
-    with route.scope():
+    with route.scope(), np.errstate(over="ignore"):
         if not route.xp.isfinite(boxes).all():
             _checks.finite_boxes("boxes", boxes)
         wide, tall = boxes[:, 2] - boxes[:, 0] >= min_size, boxes[:, 3] - boxes[:, 1] >= min_size

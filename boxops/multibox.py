@@ -1,6 +1,5 @@
 """The SSD recipe under the names and layouts of *Dive into Deep Learning*."""
 
-import math
 from collections.abc import Sequence
 
 from . import _checks, coding
@@ -44,8 +43,7 @@ def offset_boxes(anchors: ArrayLike, assigned_bb: ArrayLike, eps: float = 1e-6) 
     The ratio is held within [eps, 1 / eps]. Nothing is added to it, so `offset_inverse` gives the
     boxes back.
     """
-    eps = _checks.number("eps", eps, 0, 1)
-    constants = *SSD_WEIGHTS, eps, 1 / eps if eps else math.inf
+    constants = coding.encoding(SSD_WEIGHTS, 1 / _checks.number("eps", eps, 1e-37, 1))
     return coding.apply(_ENCODE, "encode", anchors, assigned_bb, constants)
 
 

@@ -24,11 +24,15 @@ def get_num_threads() -> int:
     return workers.count
 
 
-def warmup(dtypes: Sequence[Any] = ("float32", "float64")) -> None:
+def warmup(dtypes: Any = ("float32", "float64")) -> None:
     """Compile every CPU kernel for these float types now, or load it from the disk cache.
 
     Call it when a server starts, before forking workers, or while building a container image.
     """
+    dtypes = dtypes if isinstance(dtypes, list | tuple) else [dtypes]
+    dtypes = [str(getattr(each, "__name__", each)).removeprefix("torch.") for each in dtypes]
+    if not set(dtypes) <= {"float32", "float64"}:
+        raise ValueError(f'dtypes must be "float32", "float64" or both, got {dtypes}')
     for dtype in dtypes:
         priors = anchors.multibox_prior(np.empty((20, 20), dtype), [0.1], [1.0])[0]
         _warm_geometry(priors)

@@ -96,11 +96,11 @@ def _suppress(
         threshold = _checks.number("iou_threshold", threshold, 0, 1)
     floor = math.nan if floor is None else _checks.number("score_threshold", floor)
     cap = count if cap is None else min(_checks.count("max_output", cap), count)
-    if fmt != "xyxy":
-        boxes = as_corners(route, boxes, fmt)
-    kept = route.backend.nms(boxes, scores, classes, threshold, floor, cap)
+    corners = boxes if fmt == "xyxy" else as_corners(route, boxes, fmt)
+    kept = route.backend.nms(corners, scores, classes, threshold, floor, cap)
     if kept is None:
         _checks.finite_boxes("boxes", boxes)
+        _checks.finite_boxes("boxes as xyxy", corners)
         _checks.ordered_scores("scores", scores)
     return kept if route is NUMPY_ROUTE else route.restore(kept)
 

@@ -89,6 +89,24 @@ def test_lists_follow_their_company(xp):
     assert_array_equal(xp.call(boxops.box_area, list(BOXES)), boxops.box_area(BOXES))
 
 
+def test_lists_with_arrays_deep_inside(xp):
+    row = xp.asarray(np.array([1.0, 2, 4, 7]))
+    assert xp.checked(boxops.box_area([[row[0], row[1], row[2], 6.0], row])).tolist() == [12, 15]
+
+
+def test_lists_hide_no_second_library_or_mask(torch):
+    with pytest.raises(TypeError, match=r"boxes\[0\] is a numpy array and boxes\[1\] is a torch"):
+        boxops.box_area([BOXES[0], torch.ones(4)])
+    with pytest.raises(TypeError, match=r"boxes\[1\] is a masked"):
+        boxops.box_area([[0, 0, 1, 1], np.ma.masked_array(BOXES[0])])
+
+
+def test_small_cases_of_odd_input():
+    assert boxops.masks_to_boxes([]).shape == (0, 4)
+    assert boxops.multibox_prior(np.zeros((2, 2), ">f8"), [1], [1]).dtype == np.float64
+    assert boxops.remove_small_boxes(np.float32([[-3e38, 0, 3e38, 1]]), 1).tolist() == [0]
+
+
 def test_mixed_floats_give_float64(xp):
     assert xp.call(boxops.box_iou, BOXES.astype(np.float32), BOXES).dtype == np.float64
 
@@ -113,6 +131,9 @@ def test_bfloat16(torch):
 def test_jax_without_64_bit_types():
     jax = need("jax")
     with jax.enable_x64(False):
+        assert (
+            boxops.box_iou(jax.numpy.ones((1, 4)).at[0, :2].set(0), [[0, 0, 2**32 + 1, 1]]) < 1e-9
+        )
         for function in calls.ALL:
             result = function(*arguments(function, lambda a: jax.numpy.asarray(a.astype("i"))))
             for part, clean in zip(
@@ -195,6 +216,8 @@ def test_two_libraries_or_devices_are_named(torch):
         (lambda: boxops.multibox_prior((9, 9), [1], [0]), ValueError, "ratios"),
         (lambda: boxops.multibox_target(BOXES, np.ones((2, 5))), ValueError, r"\[labels\]"),
         (lambda: boxops.multibox_target(np.ones((2, 3, 4)), []), ValueError, "anchors"),
+        (lambda: boxops.offset_boxes(BOXES, BOXES, eps=0), ValueError, "eps"),
+        (lambda: boxops.warmup("int8"), ValueError, "dtypes"),
         (lambda: boxops.set_num_threads(0), ValueError, "count"),
     ],
 )

@@ -74,10 +74,21 @@ def test_a_compiled_model_may_make_anchors_and_choose(torch):
     assert_array_equal(torch.compile(model, backend="eager")(*given), model(*given))
 
 
+@pytest.mark.filterwarnings("ignore")
+def test_anchors_can_be_traced(torch):
+    def anchors(features):
+        return boxops.multibox_prior(features, [0.5], [1]) + features.sum()
+
+    features = torch.zeros(1, 8, 2, 3)
+    assert_array_equal(torch.jit.trace(anchors, features)(features), anchors(features))
+
+
 def test_choosing_needs_values(torch):
     jax = need("jax")
     with pytest.raises(TypeError, match=r"boxes has no values under jax\.jit"):
         jax.jit(lambda *given: boxops.nms(*given, 0.5))(BOXES, SCORES)
+    with pytest.raises(TypeError, match=r"boxes has no values under torch\.export"):
+        boxops.remove_small_boxes(torch.ones(2, 4, device="meta"), 1)
     with pytest.raises(TypeError, match="boxes has no values under torch"):
         torch.vmap(lambda *given: boxops.nms(*given, 0.5))(torch.ones(1, 2, 4), torch.ones(1, 2))
 

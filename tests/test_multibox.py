@@ -63,7 +63,18 @@ def test_channels_last_images_are_refused(shape):
         boxops.multibox_prior(np.zeros(shape, np.uint8), [0.5], [1])
 
 
-@pytest.mark.parametrize("shape", [(2, 128, 1, 1), (256, 3, 3), (8, 64, 5, 4), (40, 3), (3, 0, 9)])
+@pytest.mark.parametrize(
+    "shape",
+    [
+        (2, 128, 1, 1),
+        (256, 3, 3),
+        (8, 64, 5, 4),
+        (1, 256, 13, 3),
+        (1, 256, 8, 1),
+        (40, 3),
+        (3, 0, 9),
+    ],
+)
 def test_small_feature_maps_are_not(shape):
     assert boxops.multibox_prior(np.zeros(shape), [0.5], [1]).shape == (1, shape[-2] * shape[-1], 4)
 

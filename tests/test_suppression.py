@@ -73,6 +73,16 @@ def test_a_pile_under_the_best_box(random, count, ids):
     assert boxops.batched_nms(boxes, scores, classes, 0.5).tolist() == expected
 
 
+@pytest.mark.parametrize(("count", "cap"), [(2000, 300), (8400, 300), (21_000, 1400)])
+def test_a_cap_cuts_by_rank_when_classes_are_worked_in_batches(random, count, cap):
+    boxes = samples.LAYOUTS["with an outlier"](random, count)
+    given = boxes, random.random(count), random.integers(0, 80, count), 0.5
+    assert (
+        boxops.batched_nms(*given, max_output=cap).tolist()
+        == boxops.batched_nms(*given).tolist()[:cap]
+    )
+
+
 def test_a_chain_of_suppression_through_a_million_boxes():
     count = 1_000_000
     boxes = samples.LAYOUTS["chain"](None, count)

@@ -3,6 +3,7 @@
 import math
 import sys
 from collections.abc import Sequence
+from itertools import chain
 from typing import Any
 
 import numpy as np
@@ -19,7 +20,7 @@ from .libraries import (
     is_compiling,
     library_of,
 )
-from .roles import MAX_BOXES, NUMBERS, Role, shape_error
+from .roles import MAX_BOXES, Role, shape_error
 
 _FLOAT32, _FLOAT64 = np.dtype(np.float32), np.dtype(np.float64)
 
@@ -42,7 +43,7 @@ class Door:
             if arrays := self._usual(torch.plain_views(values)):
                 return torch.cpu_route, arrays
 
-        library, device, arrays = self._gather(values)
+        library, device, arrays = _gather(self.names, values, self._chooses)
         for place, (name, role) in enumerate(zip(self.names, self._roles, strict=True)):
             arrays[place] = _shaped(name, role, arrays[place])
         own = [array for array in arrays if not isinstance(array, ndarray)]
@@ -79,31 +80,34 @@ class Door:
             arrays.append(value if value.flags.carray else dtypes.plain(value, value.dtype))
         return arrays
 
-    def _gather(self, values: Sequence[Any]) -> tuple[Library, Any, list[Any]]:
-        """The call's library and device, and its arguments as arrays of that library or NumPy."""
-        leader, device, leader_name, arrays = None, None, "", []
-        compiling = CompilingTorch() if not self._chooses and is_compiling() else None
-        for name, value in zip(self.names, values, strict=True):
-            if compiling and isinstance(value, sys.modules["torch"].Tensor):
-                library: Library | None = compiling
-            else:
-                library, value = _as_array(name, value)
-            arrays.append(value)
-            if library is None:
-                continue
-            if leader is not None and library is not leader:
-                raise TypeError(
-                    f"{leader_name} is a {leader.name} array and {name} is a {library.name} "
-                    "array; convert one of them"
-                )
-            own_device = library.device(value)
-            if device is None:
-                leader, device, leader_name = library, own_device, name
-            elif own_device is not None and own_device != device:
-                raise TypeError(
-                    f"{leader_name} is on {device} and {name} is on {own_device}; move one of them"
-                )
-        return leader or NUMPY, device, arrays
+
+def _gather(
+    names: Sequence[str], values: Sequence[Any], chooses: bool = False
+) -> tuple[Library, Any, list[Any]]:
+    """The call's library and device, and its arguments as arrays of that library or NumPy."""
+    leader, device, leader_name, arrays = None, None, "", []
+    compiling = CompilingTorch() if not chooses and is_compiling() else None
+    for name, value in zip(names, values, strict=True):
+        if compiling and isinstance(value, sys.modules["torch"].Tensor):
+            library: Library | None = compiling
+        else:
+            library, value = _as_array(name, value)
+        arrays.append(value)
+        if library is None:
+            continue
+        if leader is not None and library is not leader:
+            raise TypeError(
+                f"{leader_name} is a {leader.name} array and {name} is a {library.name} "
+                "array; convert one of them"
+            )
+        own_device = library.device(value)
+        if device is None:
+            leader, device, leader_name = library, own_device, name
+        elif own_device is not None and own_device != device:
+            raise TypeError(
+                f"{leader_name} is on {device} and {name} is on {own_device}; move one of them"
+            )
+    return leader or NUMPY, device, arrays
 
 
 def are_plain_candidates(boxes: Any, scores: Any) -> bool:
@@ -129,18 +133,40 @@ def _as_array(name: str, value: Any) -> tuple[Library | None, Any]:
         return library, np.asarray(value)
     if library is not None:
         return library, value
-    if isinstance(value, list | tuple) and value and (inner := library_of(value[0])):
-        rows = [_as_array(name, row) for row in value]
-        if all(kind is inner and row.shape == value[0].shape for kind, row in rows):
-            return inner, inner.xp.stack([row for _, row in rows])
+    if isinstance(value, list | tuple) and _holds_arrays(value):
+        return _stacked(name, value)
     return None, dtypes.from_listed(name, value)
+
+
+def _holds_arrays(items: Sequence[Any]) -> bool:
+    kinds = set(map(type, items))
+    while kinds and kinds <= {list, tuple}:
+        items = list(chain.from_iterable(items))
+        kinds = set(map(type, items))
+    return not kinds <= {int, float} and any(
+        _holds_arrays(item) if isinstance(item, list | tuple) else library_of(item)
+        for item in items
+    )
+
+
+def _stacked(name: str, items: Sequence[Any]) -> tuple[Library, Any]:
+    """A list with arrays in it, such as rows or single coordinates, as one array of theirs."""
+    library, device, rows = _gather([f"{name}[{i}]" for i in range(len(items))], items)
+    if len({tuple(row.shape) for row in rows}) > 1:
+        raise dtypes.ragged_error(name)
+    if library is NUMPY:
+        return library, np.array(rows)
+    rows = [
+        library.from_host(np.asarray(row), device) if isinstance(row, ndarray) else row
+        for row in rows
+    ]
+    return library, library.xp.stack(rows)
 
 
 def _shaped(name: str, role: Role, array: Any) -> Any:
     shape = array.shape
-    if role.width and len(shape) == 1 and shape[0] == 0:
-        library = library_of(array) or NUMPY
-        return library.xp.reshape(array, (0, role.width))
+    if role.empty and len(shape) == 1 and shape[0] == 0:
+        return (library_of(array) or NUMPY).xp.reshape(array, role.empty)
     if not role.min_axes <= len(shape) <= role.max_axes or (role.width and shape[-1] != role.width):
         raise shape_error(name, role.expected, shape)
     if math.prod(shape) > role.max_size:
@@ -151,11 +177,11 @@ def _shaped(name: str, role: Role, array: Any) -> Any:
 
 def arrays_like(name: str, like: Any, *values: Any) -> tuple[Route, Sequence[Any]]:
     """The route of `like`, and NumPy `values` as its arrays, in the dtype that it computes in."""
-    library, device, (like,) = Door({name: NUMBERS})._gather([like])
+    library, device, (like,) = _gather([name], [like])
     dtype = (
         like.dtype if library.xp.isdtype(like.dtype, "real floating") else library.default_float()
     )
-    double = dtype == library.xp.float64
+    double = library.xp.finfo(dtype).bits >= 64
     values = tuple(value.astype(np.float64 if double else np.float32) for value in values)
     route = library.route([], device, chooses=False)
     with route.scope():

@@ -16,12 +16,16 @@ class Listed(np.ndarray[Any, Any]):
     """Marks numbers that came with no dtype of their own, as in a list."""
 
 
+def ragged_error(name: str) -> ValueError:
+    return ValueError(f"{name} must be rectangular, but its rows differ in length")
+
+
 def from_listed(name: str, value: Any) -> Any:
     """A list, a DataFrame or the like as a NumPy array."""
     try:
         array = np.asarray(value)
     except ValueError as error:
-        raise ValueError(f"{name} must be rectangular, but its rows differ in length") from error
+        raise ragged_error(name) from error
     if array.dtype.kind == "O":
         array = _from_objects(name, array)
     return array.view(Listed) if isinstance(value, list | tuple) else array
@@ -96,7 +100,9 @@ def settle(
             settled.append(plain(array, dtype))
             continue
         if isinstance(array, np.ndarray):
-            array = library.from_numpy(route, plain(array, array.dtype), device)
+            # Cast on the host, as the library may lack this dtype or narrow it by wrapping.
+            host = {"id": "i8", "mask": "?"}.get(role.dtype, "f4" if dtype == xp.float32 else "f8")
+            array = library.from_numpy(route, plain(array, host), device)
         settled.append(xp.astype(array, dtype, copy=False))
     return route, settled
 

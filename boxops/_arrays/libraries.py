@@ -164,6 +164,10 @@ class Torch(Library):
         torch = self._torch
         if torch.jit.is_tracing():
             raise self._traced_error(name, "torch.jit.trace")
+        if array.is_meta or isinstance(array, torch._subclasses.FakeTensor):
+            raise self._traced_error(name, "torch.export or on the meta device")
+        if array.layout != torch.strided or array.is_quantized:
+            raise TypeError(f"{name} is a sparse or quantized tensor; make it a plain one first")
         if array.is_floating_point() and array.itemsize < 4:
             array = array.float()  # NumPy has no bfloat16, and widens float16 slowly
         if not torch._C._are_functorch_transforms_active():
@@ -194,7 +198,7 @@ class Torch(Library):
         for value in values:
             if type(value) is not torch.Tensor or not value.is_cpu or value.requires_grad:
                 return []
-            if value.dtype not in self._viewable or value.is_neg():
+            if value.dtype not in self._viewable or value.is_neg() or value.is_sparse:
                 return []
         return [] if self._is_recorded(()) else [value.numpy() for value in values]
 
@@ -218,7 +222,8 @@ class CompilingTorch(Torch):
 
 
 def is_compiling() -> bool:
-    return "torch" in sys.modules and sys.modules["torch"].compiler.is_compiling()
+    compiler = getattr(sys.modules.get("torch"), "compiler", None)
+    return compiler is not None and compiler.is_compiling()
 
 
 def outside_graphs(function: Callable[P, T]) -> Callable[P, T]:

@@ -19,6 +19,11 @@ class Role:
     width: int = 0  # of the last axis, where that is fixed
     max_size: int = 4 * MAX_BOXES
 
+    @property
+    def empty(self) -> tuple[int, ...]:
+        """The shape that `[]` stands for, if not its own."""
+        return (0, self.width) if self.width else (0,) * self.min_axes
+
 
 BOXES = Role("working", "(..., 4)", min_axes=1, width=4)
 BOX_SETS = Role("working", "(..., N, 4)", min_axes=2, width=4)

@@ -62,6 +62,8 @@ class Kernel(dict[Any, Callable[..., Any]]):
 
     @global_compiler_lock
     def __missing__(self, key: Any) -> Callable[..., Any]:
+        if numba.config.DISABLE_JIT:
+            raise RuntimeError("boxops kernels cannot run as plain Python; unset NUMBA_DISABLE_JIT")
         if key not in self:  # another thread may have got here first
             floats = [numba.from_dtype(each) for each in (key if type(key) is tuple else [key])]
             signature = tuple(

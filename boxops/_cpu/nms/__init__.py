@@ -70,7 +70,7 @@ def _survivors(boxes: Any, order: Any, classes: Any, threshold: float, cap: int)
 
 
 def _class_batches(order: Any, ranked_classes: Any) -> list[Any]:
-    """Cut the candidates into two or more batches of whole classes, each class still ranked."""
+    """Cut the candidates into two or more batches of whole classes, each batch still ranked."""
     lowest = ranked_classes.min()
     if int(ranked_classes.max()) - int(lowest) < 2**16:
         ranked_classes = (ranked_classes - lowest).astype(np.uint16)  # NumPy radix-sorts these
@@ -79,4 +79,4 @@ def _class_batches(order: Any, ranked_classes: Any) -> list[Any]:
     step = min(CLASS_BATCH, len(order) // 2)
     crossed = grouped[step::step]
     edges = np.union1d(grouped.searchsorted(crossed), grouped.searchsorted(crossed, "right"))
-    return [batch for batch in np.split(order[by_class], edges) if len(batch)]
+    return [order[np.sort(ranks)] for ranks in np.split(by_class, edges) if len(ranks)]
