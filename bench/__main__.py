@@ -5,7 +5,18 @@ import os
 import sys
 from pathlib import Path
 
-GROUPS = ("nms", "batched_nms", "awkward", "scattered", "box_iou", "anchors", "resources")
+GROUPS = (
+    "nms",
+    "batched_nms",
+    "awkward",
+    "scattered",
+    "box_iou",
+    "anchors",
+    "heads",
+    "variants",
+    "dropin",
+    "resources",
+)
 
 
 def main() -> int:
@@ -25,14 +36,17 @@ def main() -> int:
     # Libraries read these when they load.
     for name in ("OMP_NUM_THREADS", "RAYON_NUM_THREADS", "MKL_NUM_THREADS", "NUMBA_NUM_THREADS"):
         os.environ[name] = "1"
-    os.environ["ORT_DISABLE_TELEMETRY"] = "1"
-    from . import cases, inputs, resources, timing
+    os.environ |= {"YOLO_OFFLINE": "true", "ORT_DISABLE_TELEMETRY": "1"}
+    from . import cases, deployment, inputs, resources, timing
 
     source = inputs.Recorded(options.data) if options.data else inputs.Generated()
     groups = options.groups or GROUPS
     print(f"One thread each, on {source.description}.\n")
     chosen = (
-        case for name in groups if name != "resources" for case in getattr(cases, name)(source)
+        case
+        for name in groups
+        if name != "resources"
+        for case in (vars(cases) | vars(deployment))[name](source)
     )
     agreed = timing.report(chosen, options.seconds, options.verbose)
     if "resources" in groups:

@@ -81,9 +81,7 @@ def main():
         parser.error("torch sees no CUDA device")
     print(f"On {torch.cuda.get_device_name()}, waiting for the device after each call.\n")
     agreed = timing.report(cases(), seconds, verbose=False)
-    print(
-        f"\nbox_iou at 10000x10000 reaches {bandwidth_share(seconds):.0%} of copy bandwidth (target 70%)."
-    )
+    print(f"\nbox_iou reaches {bandwidth_share(seconds):.0%} of copy bandwidth (target 70%).")
     return 0 if agreed else 1
 
 

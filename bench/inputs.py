@@ -81,6 +81,7 @@ class Recorded:
         self.description = "recorded detector outputs and COCO boxes"
         self._candidates = dict(np.load(folder / "detectors/nms_inputs.npz"))
         self._ssd = np.load(folder / "detectors/ssd.npz")
+        self._yolox = np.load(folder / "detectors/yolox.npz")
         coco = json.loads((folder / "annotations/instances_val2014_100.json").read_text())
         sizes = {image["id"]: (image["width"], image["height"]) * 2 for image in coco["images"]}
         rows = defaultdict(list)
@@ -107,6 +108,10 @@ class Recorded:
         """(images, objects, 5): an image's own objects, topped up from the next images."""
         pools = (np.vstack(self._labels[i:] + self._labels[:i]) for i in range(images))
         return np.stack([pool[:objects] for pool in pools])
+
+    def yolox(self):
+        """Raw YOLOX outputs at 640x640."""
+        return [self._yolox["mosaicA_raw"]]
 
     def heads(self):
         """(cls_probs, offset_preds, anchors) of an SSD, one image each."""
@@ -159,6 +164,12 @@ class Generated:
         boxes = boxops.box_center_to_corner(np.concatenate([centres, sizes], axis=-1))
         classes = self._random.integers(0, 80, (*shape, 1))
         return np.concatenate([classes, boxes], axis=-1).astype(np.float32)
+
+    def yolox(self):
+        raw = self._random.random((8400, 85), np.float32) ** 200
+        raw[:, :4] = self._random.normal([0.5, 0.5, 1, 1], 0.3, (8400, 4))
+        raw[:, 4] = self._random.random(8400) ** 16
+        return [raw]
 
     def heads(self):
         anchors = boxops.multibox_prior((20, 20), [0.1, 0.2, 0.4], [1, 2, 0.5])

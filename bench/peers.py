@@ -31,28 +31,33 @@ def on_torch(function):
     return lambda *arguments: partial(function, *map(convert, arguments))
 
 
-def _xywh(boxes):
+def xywh(boxes):
     return np.hstack([boxes[:, :2], boxes[:, 2:] - boxes[:, :2]]).astype(np.float64)
 
 
 def _opencv_nms(boxes, scores, threshold):
-    return partial(cv2.dnn.NMSBoxes, _xywh(boxes), scores, 0.0, threshold)
+    return partial(cv2.dnn.NMSBoxes, xywh(boxes), scores, 0.0, threshold)
 
 
 def _opencv_batched_nms(boxes, scores, classes, threshold):
     classes = classes.astype(np.int32)
-    return partial(cv2.dnn.NMSBoxesBatched, _xywh(boxes), scores, classes, 0.0, threshold)
+    return partial(cv2.dnn.NMSBoxesBatched, xywh(boxes), scores, classes, 0.0, threshold)
 
 
-def _onnx_nms(boxes, scores, threshold):
+def onnx_nms(boxes, scores, cap, threshold, floor):
     helper, kinds = onnx.helper, onnx.TensorProto
     graph = helper.make_graph(
-        [helper.make_node("NonMaxSuppression", ["boxes", "scores", "cap", "iou"], ["kept"])],
+        [
+            helper.make_node(
+                "NonMaxSuppression", ["boxes", "scores", "cap", "iou", "floor"], ["kept"]
+            )
+        ],
         "nms",
         [helper.make_tensor_value_info(name, kinds.FLOAT, None) for name in ("boxes", "scores")],
         [helper.make_tensor_value_info("kept", kinds.INT64, None)],
         [
-            helper.make_tensor("cap", kinds.INT64, [1], [len(boxes)]),
+            helper.make_tensor("cap", kinds.INT64, [1], [cap]),
+            helper.make_tensor("floor", kinds.FLOAT, [1], [floor]),
             helper.make_tensor("iou", kinds.FLOAT, [1], [threshold]),
         ],
     )
@@ -62,7 +67,11 @@ def _onnx_nms(boxes, scores, threshold):
     session = onnxruntime.InferenceSession(
         model.SerializeToString(), options, ["CPUExecutionProvider"]
     )
-    return partial(session.run, None, {"boxes": boxes[None], "scores": scores[None, None]})
+    return partial(session.run, None, {"boxes": boxes, "scores": scores})
+
+
+def _onnx_nms(boxes, scores, threshold):
+    return onnx_nms(boxes[None], scores[None, None], len(boxes), threshold, 0.0)
 
 
 def _powerboxes(function):

@@ -2,7 +2,7 @@
 
 import math
 import operator
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from typing import Any
 
 import numpy as np
@@ -45,6 +45,15 @@ def numbers(name: str, values: Any) -> list[float]:
     return [number(name, value) for value in values]
 
 
+def entries(name: str, values: Any) -> Sequence[Any]:
+    """The items of a list, or the slices of an array along its first axis."""
+    if isinstance(values, list | tuple):
+        return values
+    if not getattr(values, "ndim", 0):
+        raise TypeError(f"{name} must be a list or an array, got {values!r}")
+    return [values[place, ...] for place in range(values.shape[0])]
+
+
 def positive_numbers(name: str, values: Any) -> list[float]:
     listed = numbers(name, values)
     if not listed or not all(0 < value < math.inf for value in listed):
@@ -59,10 +68,30 @@ def image_size(name: str, size: Any) -> tuple[float, float]:
     return listed[0], listed[1]
 
 
+def pixel_size(name: str, size: Any) -> tuple[int, int]:
+    """(height, width) in whole pixels, from such a pair or from the side of a square."""
+    if type(size) is int and size > 0:
+        return size, size
+    listed = positive_numbers(name, size)
+    if len(listed) > 2 or any(side % 1 for side in listed):
+        raise ValueError(f"{name} must be (height, width) in whole pixels, got {size!r}")
+    return int(listed[0]), int(listed[-1])
+
+
+def choice(name: str, value: Any, allowed: Collection[str | None]) -> Any:
+    if not (value is None or isinstance(value, str)) or value not in allowed:
+        raise ValueError(f"{name} must be one of {', '.join(map(str, allowed))}, got {value!r}")
+    return value
+
+
 def box_format(name: str, fmt: Any) -> str:
-    if not isinstance(fmt, str) or fmt not in FORMATS:
-        raise ValueError(f"{name} must be one of {', '.join(FORMATS)}, got {fmt!r}")
-    return fmt
+    return choice(name, fmt, FORMATS)
+
+
+def length_error(name: str, values: Any, boxes: Any) -> ValueError:
+    return ValueError(
+        f"{name} must have one entry for each of {len(boxes)} boxes, got {len(values)}"
+    )
 
 
 def result_shape(shape: tuple[int, ...]) -> tuple[int, ...]:

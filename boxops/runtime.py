@@ -6,7 +6,21 @@ from typing import Any
 
 import numpy as np
 
-from . import _checks, anchors, formats, geometry, matching, multibox, overlap, suppression
+from . import (
+    _checks,
+    anchors,
+    decay,
+    dropin,
+    formats,
+    geometry,
+    heads,
+    matching,
+    merging,
+    multibox,
+    overlap,
+    resize,
+    suppression,
+)
 from ._formulas.formats import FORMATS
 from ._threads import workers
 
@@ -28,6 +42,7 @@ def warmup(dtypes: Any = ("float32", "float64")) -> None:
     """Compile every CPU kernel for these float types now, or load it from the disk cache.
 
     Call it when a server starts, before forking workers, or while building a container image.
+    Kernels for quantised heads are covered for 8-bit integers.
     """
     dtypes = dtypes if isinstance(dtypes, list | tuple) else [dtypes]
     dtypes = [str(getattr(each, "__name__", each)).removeprefix("torch.") for each in dtypes]
@@ -37,6 +52,8 @@ def warmup(dtypes: Any = ("float32", "float64")) -> None:
         priors = anchors.multibox_prior(np.empty((20, 20), dtype), [0.1], [1.0])[0]
         _warm_geometry(priors)
         _warm_choices(priors, dtypes)
+        _warm_variants(priors[:9])
+        _warm_heads(dtype)
 
 
 def _warm_geometry(boxes: Any) -> None:
@@ -60,7 +77,33 @@ def _warm_geometry(boxes: Any) -> None:
 def _warm_choices(boxes: Any, score_dtypes: Sequence[Any]) -> None:
     many = anchors.multibox_prior((200, 200), [0.001], [1.0], like=boxes)[0]
     for dtype, some in product(score_dtypes, (boxes[:1], boxes, many)):  # one for each algorithm
-        suppression.nms(some, np.ones(len(some), dtype), 0.5)
+        for metric in suppression.METRICS:
+            suppression.nms(some, np.ones(len(some), dtype), 0.5, metric=metric)
     matching.assign_anchor_to_bbox(boxes[:1], boxes)
     multibox.multibox_target(boxes, np.ones((1, 1, 5), boxes.dtype))
     multibox.multibox_detection(np.ones((1, 2, len(boxes)), boxes.dtype), boxes[None], boxes)
+
+
+def _warm_variants(boxes: Any) -> None:
+    scores, classes = np.ones(len(boxes), boxes.dtype), np.zeros(len(boxes), np.int64)
+    for method in decay.METHODS:
+        decay.soft_nms(boxes, scores, method=method)
+        decay.matrix_nms(boxes, scores, method=method)
+    merging.weighted_nms(boxes, scores, 0.5)
+    merging.weighted_boxes_fusion([boxes], [scores], [classes])
+    dropin.onnx_nms(boxes[None], scores[None, None], 1)
+    for count in len(boxes), 40_000:  # this one always has float64 boxes and float32 scores
+        spread = np.arange(count)[:, None] * [2.0, 0, 0, 0] + [0, 0, 1, 1]
+        dropin.NMSBoxes(spread, np.ones(count), 0, 0.5)
+    dropin.NMSBoxes(boxes, scores, 0, 0.9, eta=0.9)
+
+
+def _warm_heads(dtype: str) -> None:
+    for stored, order in product((dtype, "uint8", "int8"), "CF"):
+        output = heads.Quantized(np.ones((21, 6), stored, order), 1, 0)  # type: ignore[call-overload]
+        heads.select(output)
+        heads.select(output, objectness=output[:, 0])
+        heads.select(output, activation="softmax", background=0)
+    for clip in True, False:
+        fit, ones = resize.Resize((32, 32), 32, "stretch"), np.ones((21, 4), dtype)
+        heads.fcos(ones, ones, 32, resize=fit, clip=clip)

@@ -1,7 +1,6 @@
 """Non-maximum suppression."""
 
 import math
-from collections.abc import Sequence
 from typing import Any
 
 from . import _checks
@@ -19,6 +18,8 @@ from ._arrays import (
 )
 from .formats import as_corners
 
+METRICS = "iou", "diou", "ios"
+
 _PLAIN = Door({"boxes": BOX_LIST, "scores": SCORES}, chooses=True)
 _BY_CLASS = Door({"boxes": BOX_LIST, "scores": SCORES, "idxs": CLASS_IDS}, chooses=True)
 
@@ -31,6 +32,7 @@ def nms(
     score_threshold: float | None = None,
     max_output: int | None = None,
     fmt: str = "xyxy",
+    metric: str = "iou",
 ) -> Array:
     """Greedy non-maximum suppression: the int64 indices of the kept boxes, best first.
 
@@ -43,12 +45,23 @@ def nms(
         iou_threshold: Within [0, 1].
         score_threshold: If given, only scores above it take part.
         max_output: If given, stop after this many boxes.
+        metric: What `iou_threshold` applies to: "iou"; "diou", distance IoU, which spares boxes
+            whose centres lie apart; or "ios", intersection over the smaller box, which also
+            removes a box inside another.
     """
     if are_plain_candidates(boxes, scores):
         return _suppress(
-            NUMPY_ROUTE, boxes, scores, None, iou_threshold, score_threshold, max_output, fmt
+            NUMPY_ROUTE,
+            boxes,
+            scores,
+            None,
+            iou_threshold,
+            score_threshold,
+            max_output,
+            fmt,
+            metric,
         )
-    return _nms_of_any_input(boxes, scores, iou_threshold, score_threshold, max_output, fmt)
+    return _nms_of_any_input(boxes, scores, iou_threshold, score_threshold, max_output, fmt, metric)
 
 
 @outside_graphs
@@ -67,6 +80,7 @@ def batched_nms(
     score_threshold: float | None = None,
     max_output: int | None = None,
     fmt: str = "xyxy",
+    metric: str = "iou",
 ) -> Array:
     """`nms` in which only boxes of the same class suppress each other.
 
@@ -75,8 +89,10 @@ def batched_nms(
     """
     route, (boxes, scores, idxs) = _BY_CLASS.enter(boxes, scores, idxs)
     if len(idxs) != len(boxes):
-        raise _length_error("idxs", idxs, boxes)
-    return _suppress(route, boxes, scores, idxs, iou_threshold, score_threshold, max_output, fmt)
+        raise _checks.length_error("idxs", idxs, boxes)
+    return _suppress(
+        route, boxes, scores, idxs, iou_threshold, score_threshold, max_output, fmt, metric
+    )
 
 
 def _suppress(
@@ -88,24 +104,21 @@ def _suppress(
     floor: float | None,
     cap: int | None,
     fmt: str,
+    metric: str,
 ) -> Array:
     count = len(boxes)
     if len(scores) != count:
-        raise _length_error("scores", scores, boxes)
+        raise _checks.length_error("scores", scores, boxes)
     if type(threshold) is not float or not 0.0 <= threshold <= 1.0:
         threshold = _checks.number("iou_threshold", threshold, 0, 1)
     floor = math.nan if floor is None else _checks.number("score_threshold", floor)
     cap = count if cap is None else min(_checks.count("max_output", cap), count)
+    if metric != "iou":
+        _checks.choice("metric", metric, METRICS)
     corners = boxes if fmt == "xyxy" else as_corners(route, boxes, fmt)
-    kept = route.backend.nms(corners, scores, classes, threshold, floor, cap)
+    kept = route.backend.nms(corners, scores, classes, threshold, floor, cap, metric)
     if kept is None:
         _checks.finite_boxes("boxes", boxes)
         _checks.finite_boxes("boxes as xyxy", corners)
         _checks.ordered_scores("scores", scores)
     return kept if route is NUMPY_ROUTE else route.restore(kept)
-
-
-def _length_error(name: str, values: Sequence[object], boxes: Array) -> ValueError:
-    return ValueError(
-        f"{name} must have one entry for each of {len(boxes)} boxes, got {len(values)}"
-    )

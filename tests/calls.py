@@ -40,7 +40,17 @@ CHOOSING = {
     boxops.nms: (BOXES, SCORES, 0.1),
     boxops.remove_small_boxes: (BOXES, 20),
 }
-ALL = DIFFERENTIABLE | CHOOSING | {boxops.masks_to_boxes: (PROBABILITIES,)}
+ON_HOST = {
+    boxops.matrix_nms: (BOXES, SCORES),
+    boxops.soft_nms: (BOXES, SCORES),
+    boxops.weighted_boxes_fusion: (
+        BOXES.reshape(2, 6, 4),
+        SCORES.reshape(2, 6),
+        SCORES.reshape(2, 6) % 2,
+    ),
+    boxops.weighted_nms: (BOXES, SCORES, 0.1),
+}
+ALL = DIFFERENTIABLE | CHOOSING | ON_HOST | {boxops.masks_to_boxes: (PROBABILITIES,)}
 
 
 def arguments(function, convert):

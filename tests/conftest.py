@@ -9,6 +9,7 @@ from hypothesis import HealthCheck, settings
 from .libraries import LIBRARIES, need
 
 os.environ.setdefault("MPLBACKEND", "Agg")
+os.environ |= {"YOLO_OFFLINE": "true", "ORT_DISABLE_TELEMETRY": "1"}
 os.environ.setdefault("JAX_PLATFORMS", "cpu")
 
 settings.register_profile(

@@ -26,14 +26,14 @@ class Library:
 
     def call(self, function, *arguments, **keywords):
         """Call with NumPy arguments moved to this library, and check where the result lives."""
-        result = function(*map(self._convert, arguments), **keywords)
+        result = function(*map(self.convert, arguments), **keywords)
         if isinstance(result, tuple):
             return tuple(map(self.checked, result))
         return self.checked(result)
 
-    def _convert(self, value):
+    def convert(self, value):
         if isinstance(value, list):
-            return [self._convert(each) for each in value]
+            return [self.convert(each) for each in value]
         return self.asarray(value) if isinstance(value, np.ndarray) else value
 
     def checked(self, result):

@@ -27,6 +27,10 @@ def ioa(first, second):
     return divide(intersection(first, second), area(second)[None])
 
 
+def ios(first, second):
+    return divide(intersection(first, second), np.minimum(area(first)[:, None], area(second)))
+
+
 def _hull(first, second):
     low = np.minimum(first[:, None, :2], second[None, :, :2])
     return np.maximum(first[:, None, 2:], second[None, :, 2:]) - low
@@ -50,7 +54,7 @@ def ciou(first, second):
     return diou(first, second) - divide(v * v, 1 - iou(first, second) + v)
 
 
-def nms(boxes, scores, threshold, classes=None, score_threshold=None, max_output=None):
+def nms(boxes, scores, threshold, classes=None, score_threshold=None, max_output=None, measure=iou):
     waiting = np.argsort(-scores, kind="stable")
     if score_threshold is not None:
         waiting = waiting[scores[waiting] > scores.dtype.type(score_threshold)]
@@ -58,11 +62,52 @@ def nms(boxes, scores, threshold, classes=None, score_threshold=None, max_output
     while len(waiting):
         best, waiting = waiting[0], waiting[1:]
         kept.append(int(best))
-        beaten = iou(boxes[[best]], boxes[waiting])[0] > boxes.dtype.type(threshold)
+        beaten = measure(boxes[[best]], boxes[waiting])[0] > boxes.dtype.type(threshold)
         if classes is not None:
             beaten &= classes[waiting] == classes[best]
         waiting = waiting[~beaten]
     return kept[:max_output]
+
+
+def _decay(overlap, method, sigma):
+    return np.exp(-(overlap**2) / sigma) if method == "gaussian" else 1 - overlap
+
+
+def soft_nms(boxes, scores, classes, method, sigma=0.5, threshold=0.3, floor=0.001):
+    scores, picked, picked_scores = scores.copy(), [], []
+    while len(scores) and scores.max() > floor:
+        best = int(scores.argmax())
+        picked.append(best)
+        picked_scores.append(scores[best])
+        overlap = iou(boxes[[best]], boxes)[0] * (classes == classes[best])
+        scores *= _decay(
+            overlap if method == "gaussian" else overlap * (overlap > threshold), method, sigma
+        )
+        scores[best] = 0
+    return picked, picked_scores
+
+
+def matrix_scores(boxes, scores, classes, method, sigma=0.5):
+    order = np.argsort(-scores, kind="stable")
+    table = np.triu(iou(boxes[order], boxes[order]) * (classes[order] == classes[order, None]), 1)
+    with np.errstate(all="ignore"):
+        ratios = _decay(table, method, sigma) / _decay(table.max(axis=0), method, sigma)[:, None]
+    return scores * np.nanmin(ratios, axis=0)[np.argsort(order)]
+
+
+def weighted_nms(boxes, scores, classes, threshold, values):
+    waiting = np.argsort(-scores, kind="stable")[: (scores > 0).sum()]
+    kept, means = [], []
+    while len(waiting):
+        best = waiting[0]
+        near = (iou(boxes[[best]], boxes[waiting])[0] > threshold) & (
+            classes[waiting] == classes[best]
+        )
+        near[0] = True
+        kept.append(best)
+        means.append(np.average(values[waiting[near]], axis=0, weights=scores[waiting[near]]))
+        waiting = waiting[~near]
+    return kept, np.reshape(means, (-1, *values.shape[1:]))
 
 
 def assign(objects, anchors, threshold=0.5, min_iou=0.0):

@@ -15,6 +15,7 @@ each_function = pytest.mark.parametrize("function", calls.ALL)
 
 def test_every_public_name_is_in_the_table_or_known_to_be_apart():
     apart = {"bbox_to_rect", "show_bboxes", "multibox_prior"}
+    apart |= {"Detections", "Resize", "dropin", "heads"}
     apart |= {"get_num_threads", "set_num_threads", "warmup"}
     assert set(boxops.__all__) == {function.__name__ for function in calls.ALL} | apart
 

@@ -8,6 +8,7 @@ from pathlib import Path
 import pytest
 
 from .libraries import need
+from .test_processes import run
 
 ROOT = Path(__file__).parent.parent
 CODE = re.compile(r"```python\n(.*?)```", re.DOTALL)
@@ -36,3 +37,36 @@ def test_the_manuals_code_prints_what_it_says(page, capsys, tmp_path, monkeypatc
     code = "\n".join(CODE.findall(page.read_text("utf-8")))
     exec(code, {})
     assert capsys.readouterr().out.splitlines() == re.findall(r"print\(.*\)  # (.*)", code)
+
+
+def tiny_yolov8(path):
+    """A model with one fixed box, whose score is the mean brightness of the input inside it."""
+    onnx = need("onnx")
+    need("onnxruntime")
+    model = need("onnx.parser").parse_model("""
+        <ir_version: 8, opset_import: ["" : 13]>
+        tiny (float[1, 3, 64, 64] images) => (float[1, 5, 1] output)
+        <float[1, 4, 1] box = {24, 32, 16, 16}, int64[2] starts = {24, 16},
+         int64[2] ends = {40, 32}, int64[2] axes = {2, 3}, int64[3] shape = {1, 1, 1}> {
+            inside = Slice(images, starts, ends, axes)
+            mean = ReduceMean(inside)
+            score = Reshape(mean, shape)
+            output = Concat<axis = 1>(box, score)
+        }""")
+    onnx.save(model, path)
+
+
+def test_an_onnx_model_runs_where_torch_cannot_be_imported(tmp_path):
+    tiny_yolov8(tmp_path / "model.onnx")
+    image = need("PIL.Image").new("RGB", (256, 128))
+    image.paste("white", (60, 28, 132, 100))
+    image.save(tmp_path / "image.png")
+    arguments = [str(tmp_path / name) for name in ("model.onnx", "image.png", "out.png")]
+    printed = run(f"""
+        import runpy, sys
+        sys.modules["torch"] = None
+        sys.argv[1:] = {[*arguments[:2], "--picture", arguments[2]]!r}
+        runpy.run_path({str(ROOT / "examples/run_onnx.py")!r}, run_name="__main__")
+    """)
+    assert "label 0   score 1.000  box (64, 32, 128, 96)" in printed
+    assert (tmp_path / "out.png").exists()

@@ -27,8 +27,8 @@ def test_nms_equals_brute_force(layout, random, count, dtype, score_dtype, thres
     assert boxops.nms(boxes, scores, threshold).tolist() == expected
 
     order = np.argsort(-scores, kind="stable")
-    assert tree.survivors(boxes, order, threshold).tolist() == expected
-    sifted = sieve.survivors(boxes, order, NO_CLASSES, threshold, count)
+    assert tree.survivors(boxes, order, "iou", threshold).tolist() == expected
+    sifted = sieve.survivors(boxes, order, NO_CLASSES, "iou", threshold, count)
     assert sifted is None or sifted.tolist() == expected
 
 
@@ -81,6 +81,17 @@ def test_a_cap_cuts_by_rank_when_classes_are_worked_in_batches(random, count, ca
         boxops.batched_nms(*given, max_output=cap).tolist()
         == boxops.batched_nms(*given).tolist()[:cap]
     )
+
+
+@pytest.mark.parametrize("metric", ["diou", "ios"])
+@given(samples.seeds, samples.layouts, SIZES, samples.floats, samples.thresholds)
+def test_other_metrics_equal_brute_force(metric, random, layout, count, dtype, threshold):
+    boxes, scores = samples.LAYOUTS[layout](random, count).astype(dtype), scores_for(random, count)
+    measure = reference.ios if metric == "ios" else boxops.distance_box_iou  # for its rounding
+    expected = reference.nms(boxes, scores, threshold, measure=measure)
+    assert boxops.nms(boxes, scores, threshold, metric=metric).tolist() == expected
+    order = np.argsort(-scores, kind="stable")
+    assert tree.survivors(boxes, order, metric, threshold).tolist() == expected
 
 
 def test_a_chain_of_suppression_through_a_million_boxes():

@@ -1,6 +1,6 @@
 """The one door: classify, convert and check arrays, choose a backend, and wrap its results."""
 
-from .door import Door, are_plain_candidates, arrays_like, host_copy
+from .door import Door, are_plain_candidates, arrays_like, host_copy, take_rows
 from .libraries import NUMPY_ROUTE, Route, outside_graphs
 from .roles import (
     ANCHORS,
@@ -12,6 +12,7 @@ from .roles import (
     MASKS,
     NUMBERS,
     SCORES,
+    STORED,
     Array,
     ArrayLike,
     shape_error,
@@ -28,6 +29,7 @@ __all__ = [
     "NUMBERS",
     "NUMPY_ROUTE",
     "SCORES",
+    "STORED",
     "Array",
     "ArrayLike",
     "Door",
@@ -37,4 +39,5 @@ __all__ = [
     "host_copy",
     "outside_graphs",
     "shape_error",
+    "take_rows",
 ]

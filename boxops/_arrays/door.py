@@ -29,9 +29,13 @@ class Door:
     """The array parameters of a function, by name and in order.
 
     A function that `chooses` needs the values, so its arrays never take the array API backend.
+    One that is `on_host` has no CUDA kernels either.
     """
 
-    def __init__(self, roles: dict[str, Role], *, chooses: bool = False) -> None:
+    def __init__(
+        self, roles: dict[str, Role], *, chooses: bool = False, on_host: bool = False
+    ) -> None:
+        self._on_host, chooses = on_host, chooses or on_host
         self.names, self._roles, self._chooses = list(roles), list(roles.values()), chooses
 
     def enter(self, *values: Any) -> tuple[Route, Sequence[Any]]:
@@ -47,7 +51,11 @@ class Door:
         for place, (name, role) in enumerate(zip(self.names, self._roles, strict=True)):
             arrays[place] = _shaped(name, role, arrays[place])
         own = [array for array in arrays if not isinstance(array, ndarray)]
-        route = library.route(own, device, self._chooses)
+        route = (
+            library.host_route(device)
+            if self._on_host
+            else library.route(own, device, self._chooses)
+        )
         arrays = [
             array if isinstance(array, ndarray) else library.to_backend(route, name, array)
             for name, array in zip(self.names, arrays, strict=True)
@@ -67,6 +75,11 @@ class Door:
             ):
                 return []
             dtype = value.dtype
+            if role.dtype == "stored":
+                if not (dtype is _FLOAT32 or dtype is _FLOAT64) or not value.flags.aligned:
+                    return []
+                arrays.append(value)
+                continue
             if dtype is not _FLOAT32 and dtype is not _FLOAT64:
                 if role.dtype != "id" or dtype.kind not in "iu":
                     return []
@@ -186,6 +199,13 @@ def arrays_like(name: str, like: Any, *values: Any) -> tuple[Route, Sequence[Any
     route = library.route([], device, chooses=False)
     with route.scope():
         return route, [library.from_numpy(route, value, device) for value in values]
+
+
+def take_rows(value: Any, rows: Any) -> Any:
+    """The rows of an array that NumPy indices name, in its own library and on its own device."""
+    library, device, (array,) = _gather(["the array"], [value])
+    with library.route([], device, chooses=False).scope():
+        return library.xp.take(array, library.from_host(rows, device), axis=0)
 
 
 def host_copy(name: str, value: Any) -> Any:

@@ -92,12 +92,15 @@ def settle(
             array, dtype = _whole(xp, name, array) if kind == "f" else array, xp.int64
         elif role.dtype == "mask":
             array, dtype = array if kind == "b" else array != 0, xp.bool
-        elif role.dtype == "score":
+        elif role.dtype == "stored" and kind == "i" and not isinstance(array, Listed):
+            dtype = array.dtype.newbyteorder("=") if xp is np else array.dtype
+        elif role.dtype in ("score", "stored"):
             dtype = xp.float64 if kind == "i" or _is_double(xp, array) else xp.float32
         else:
             dtype = xp.float64 if double or large else xp.float32
         if xp is np:
-            settled.append(plain(array, dtype))
+            as_it_is = role.dtype == "stored" and array.dtype == dtype and array.flags.aligned
+            settled.append(np.asarray(array) if as_it_is else plain(array, dtype))
             continue
         if isinstance(array, np.ndarray):
             # Cast on the host, as the library may lack this dtype or narrow it by wrapping.

@@ -91,6 +91,6 @@ class TorchBridge(CuPyBridge):
 
 
 def _on_arrays(convert: Callable[[Any], Any], value: Any) -> Any:
-    if isinstance(value, tuple | list):  # which also makes a torch.Size a plain tuple
+    if isinstance(value, tuple | list) and not hasattr(value, "_fields"):
         return tuple(_on_arrays(convert, each) for each in value)
     return convert(value) if hasattr(value, "dtype") else value

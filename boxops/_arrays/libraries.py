@@ -83,9 +83,10 @@ class Library:
 
     def route(self, arrays: Sequence[Any], device: Any, chooses: bool) -> Route:
         """Geometry stays in the library. A function that chooses runs on the host."""
-        if chooses:
-            return Route(np, functools.partial(self.from_host, device=device), NUMPY_ROUTE.backend)
-        return self._own_route
+        return self.host_route(device) if chooses else self._own_route
+
+    def host_route(self, device: Any) -> Route:
+        return Route(np, functools.partial(self.from_host, device=device), NUMPY_ROUTE.backend)
 
     @functools.cached_property
     def _own_route(self) -> Route:

@@ -12,7 +12,8 @@ MAX_BOXES = 2**31 - 1
 @dataclass(frozen=True, slots=True)
 class Role:
     # "working": the float type that the call computes in. "score": a float type of its own.
-    dtype: Literal["working", "score", "id", "mask"]
+    # "stored": a network's output, which keeps its strides and, if quantised, its integers.
+    dtype: Literal["working", "score", "id", "mask", "stored"]
     expected: str  # the shape, as error messages show it
     min_axes: int = 0
     max_axes: int = 64
@@ -31,6 +32,7 @@ BOX_LIST = Role("working", "(N, 4)", 2, 2, width=4)
 ANCHORS = Role("working", "(A, 4) or (1, A, 4)", 2, 3, width=4)
 LABELS = Role("working", "(G, 5)", 2, 2, width=5, max_size=5 * MAX_BOXES)
 NUMBERS = Role("working", "any", max_size=2**63)
+STORED = Role("stored", "any", max_size=2**63)
 SCORES = Role("score", "(N,)", 1, 1, max_size=MAX_BOXES)
 CLASS_IDS = Role("id", "(N,)", 1, 1, max_size=MAX_BOXES)
 MASKS = Role("mask", "(N, H, W)", 3, 3, max_size=2**63)

@@ -4,7 +4,27 @@ from .detection import detections
 from .grid import anchor_grid
 from .matching import assign, targets
 from .nms import nms
+from .nms.adaptive import adaptive_nms
+from .nms.decay import matrix_decay, soft_nms
+from .nms.merging import fuse, keepers
+from .nms.per_class import nms_per_class
 from .pairwise import pairwise
 from .rowwise import map_boxes
+from .screening import screen
 
-__all__ = ["anchor_grid", "assign", "detections", "map_boxes", "nms", "pairwise", "targets"]
+__all__ = [
+    "adaptive_nms",
+    "anchor_grid",
+    "assign",
+    "detections",
+    "fuse",
+    "keepers",
+    "map_boxes",
+    "matrix_decay",
+    "nms",
+    "nms_per_class",
+    "pairwise",
+    "screen",
+    "soft_nms",
+    "targets",
+]

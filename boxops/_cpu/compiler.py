@@ -10,6 +10,7 @@ from collections.abc import Callable
 from typing import Annotated, Any, TypeAlias
 
 import numba
+import numpy as np
 from numba import types
 from numba.core.compiler_lock import global_compiler_lock
 from numba.extending import register_jitable
@@ -22,12 +23,16 @@ from .simd import functions
 # No runtime (`_nrt`): callers allocate, which spares helpers all reference counting.
 _OPTIONS = {"error_model": "numpy", "_nrt": False, "no_cfunc_wrapper": True}
 
+NO_EPS = np.float32(0)  # a plain 0.0 would widen sums
+
 _REAL, _SCORE = 0, -1  # the place of each float type in a kernel's key
 
 
-def _array(dtype: Any, axes: int, writable: bool = False) -> Callable[[list[Any]], Any]:
+def _array(
+    dtype: Any, axes: int, writable: bool = False, layout: str = "C"
+) -> Callable[[list[Any]], Any]:
     return lambda floats: types.Array(
-        floats[dtype] if isinstance(dtype, int) else dtype, axes, "C", readonly=not writable
+        floats[dtype] if isinstance(dtype, int) else dtype, axes, layout, readonly=not writable
     )
 
 
@@ -42,6 +47,7 @@ Rows: TypeAlias = Annotated[Any, _array(_REAL, 2)]
 Batch: TypeAlias = Annotated[Any, _array(_REAL, 3)]
 Score: TypeAlias = Annotated[Any, lambda floats: floats[_SCORE]]
 Scores: TypeAlias = Annotated[Any, _array(_SCORE, 1)]
+StridedScores: TypeAlias = Annotated[Any, _array(_SCORE, 3, layout="A")]
 Ints: TypeAlias = Annotated[Any, _array(types.int64, 1)]
 OutReals: TypeAlias = Annotated[Any, _array(_REAL, 1, writable=True)]
 OutRows: TypeAlias = Annotated[Any, _array(_REAL, 2, writable=True)]
@@ -89,16 +95,19 @@ class UncheckedKernel(Kernel):
         return dispatcher if numba.config.BOUNDSCHECK else dispatcher.get_overload(signature)
 
 
-def kernel_family(make: Callable[..., Callable[..., Any]]) -> Callable[..., Kernel]:
+def kernel_family(make: Callable[..., Any], kind: type[Kernel] = Kernel) -> Callable[..., Kernel]:
     """Decorate a function that builds a kernel around its arguments, such as a formula's name."""
 
     @functools.cache
     def member(*choices: Any) -> Kernel:
         function = make(*choices)
         function.__qualname__ = "_".join(map(str, (function.__name__, *choices)))
-        return Kernel(function)
+        return kind(function)
 
     return member
+
+
+unchecked_family = functools.partial(kernel_family, kind=UncheckedKernel)
 
 
 def inlined(function: Callable[..., Any]) -> Callable[..., Any]:

@@ -5,40 +5,19 @@ from typing import Any
 
 import numpy as np
 
+from .._screening import EVERY_ROW
 from .._threads import workers
-from .compiler import Ints, Kernel, OutBytes, OutReals, OutRows, Real, Reals, Rows
+from .compiler import Ints, Kernel, OutBytes, OutRows, Real, Reals, Rows
 from .nms import nms
-from .simd import LANES, bits, item, load_part, set_item, store_rows, where
-
-BLOCK = 2048  # anchors whose running best stays in the cache while the classes stream past
-
-
-@Kernel
-def _best_classes(probabilities: Rows, scores: OutReals, labels: OutReals) -> bool:
-    """Pass over row 0, the background, and tell whether no probability is NaN."""
-    rows, count = probabilities.shape
-    faults = 0
-    for start in range(0, count, BLOCK):
-        for row in range(rows):
-            for at in range(start, min(start + BLOCK, count), LANES):
-                left = count - at
-                score = load_part(probabilities, row * count + at, left)
-                faults |= bits(score != score)
-                if row <= 1:
-                    store_rows(scores, at, left, score)
-                    store_rows(labels, at, left, 0.0)
-                else:
-                    best, label = load_part(scores, at, left), load_part(labels, at, left)
-                    store_rows(labels, at, left, where(score > best, row - 1, label))
-                    store_rows(scores, at, left, where(score > best, score, best))
-    return not faults
+from .screening import screen
+from .simd import item, set_item
 
 
 @Kernel
 def _tabulate(
     boxes: Rows,
     scores: Reals,
-    labels: Reals,
+    labels: Ints,
     kept: Ints,
     floor: Real,
     listed: OutBytes,
@@ -67,10 +46,11 @@ def detections(probabilities: Any, boxes: Any, threshold: float, floor: float) -
     out = np.empty((images, count, 6), dtype)
 
     def detect(start: int, stop: int) -> bool:
-        scores, labels = np.empty(count, dtype), np.empty(count, dtype)
         for image in range(start, stop):
-            if not _best_classes[dtype](probabilities[image], scores, labels):
+            found = screen(probabilities[image, 1:].T[None], None, EVERY_ROW)
+            if found is None or np.isnan(probabilities[image, 0]).any():
                 return False
+            _, _, labels, scores = found
             kept = nms(boxes[image], scores, None, threshold, math.nan, count)
             if kept is None:
                 return False

@@ -7,5 +7,15 @@ from .detection import detections
 from .geometry import anchor_grid, map_boxes, pairwise
 from .matching import assign, targets
 from .nms import nms
+from .screening import screen
 
-__all__ = ["anchor_grid", "assign", "detections", "map_boxes", "nms", "pairwise", "targets"]
+__all__ = [
+    "anchor_grid",
+    "assign",
+    "detections",
+    "map_boxes",
+    "nms",
+    "pairwise",
+    "screen",
+    "targets",
+]

@@ -27,8 +27,14 @@ def _map_rows(
               k0: V, k1: V, k2: V, k3: V, k4: V, k5: V) -> V:
         if not paired and constants == 0:
             return formula(a, b, c, d)
-        elif not paired:
+        elif not paired and constants == 2:
             return formula(a, b, c, d, k0, k1)
+        elif not paired and constants == 4:
+            return formula(a, b, c, d, k0, k1, k2, k3)
+        elif not paired:
+            return formula(a, b, c, d, k0, k1, k2, k3, k4, k5)
+        elif constants == 0:
+            return formula(a, b, c, d, e, f, g, h)
         elif constants == 1:
             return formula(a, b, c, d, e, f, g, h, k0)
         elif constants == 5:

@@ -61,8 +61,8 @@ def _prepare(real: Any, score_type: Any) -> Callable[..., None]:
 
 
 @kernel
-def _compare(real: Any) -> Callable[..., None]:
-    area, intersection, iou = (formulas(real)[name] for name in ("area", "intersection", "iou"))
+def _compare(real: Any, metric: str) -> Callable[..., None]:
+    area, intersection, measure = (formulas(real)[key] for key in ("area", "intersection", metric))
 
     # fmt: off
     @device_rawkernel
@@ -74,8 +74,8 @@ def _compare(real: Any) -> Callable[..., None]:
         if classes.size > 0:  # noqa: SIM102 (`and` need not stop early here)
             if classes[other] != classes[own]:
                 return False
-        return iou(x1, y1, x2, y2, area(x1, y1, x2, y2),
-                   ox1, oy1, ox2, oy2, area(ox1, oy1, ox2, oy2), 0.0) > threshold
+        return measure(x1, y1, x2, y2, area(x1, y1, x2, y2),
+                       ox1, oy1, ox2, oy2, area(ox1, oy1, ox2, oy2), 0.0) > threshold
 
     def compare(boxes: Flat, classes: Flat, order: Flat, kept: Flat, status: Flat, threshold: V,
                 cap: int, count: int, start: int, size: int, words: int, jobs: int,
@@ -170,7 +170,14 @@ def _settle(real: Any) -> Callable[..., None]:
 
 
 def suppress(
-    boxes: Any, scores: Any, classes: Any, threshold: float, floor: float, cap: int, status: Any
+    boxes: Any,
+    scores: Any,
+    classes: Any,
+    threshold: float,
+    floor: float,
+    cap: int,
+    status: Any,
+    metric: str = "iou",
 ) -> tuple[Any, Any, Any]:
     """NMS of (B, N, 4) and (B, N): the kept indices, the boxes' states and their sort keys.
 
@@ -197,13 +204,21 @@ def suppress(
         jobs = words + math.ceil(min(start, cap) / SLICE)
         chunk = cap, count, start, size, words
         known = boxes, classes, order, kept, status, threshold
-        _compare(dtype)(images * jobs * size, *known, *chunk, jobs, states, rivals)
+        _compare(dtype, metric)(images * jobs * size, *known, *chunk, jobs, states, rivals)
         _settle(int64)(images * BLOCK, order, rivals, *chunk, states, kept, status)
     return kept, states, keys
 
 
-def nms(boxes: Any, scores: Any, classes: Any, threshold: float, floor: float, cap: int) -> Any:
+def nms(
+    boxes: Any,
+    scores: Any,
+    classes: Any,
+    threshold: float,
+    floor: float,
+    cap: int,
+    metric: str = "iou",
+) -> Any:
     status = cupy.zeros(2, int64)
-    kept = suppress(boxes[None], scores[None], classes, threshold, floor, cap, status)[0]
+    kept = suppress(boxes[None], scores[None], classes, threshold, floor, cap, status, metric)[0]
     bad, found = status.tolist()
     return None if bad else kept[0, : min(found, cap)]

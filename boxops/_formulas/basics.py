@@ -45,7 +45,26 @@ def define(xp: Any, vectorized: Compiler) -> dict[str, Formula]:
             at_most(at_least(y2, 0.0), height),
         )
 
+    @vectorized
+    def ordered(x1: V, y1: V, x2: V, y2: V) -> Box:
+        return at_most(x1, x2), at_most(y1, y2), at_least(x2, x1), at_least(y2, y1)
+
+    @vectorized
+    def rescale(x1: V, y1: V, x2: V, y2: V, dx: V, dy: V, fx: V, fy: V) -> Box:
+        return (x1 + dx) * fx, (y1 + dy) * fy, (x2 + dx) * fx, (y2 + dy) * fy
+
+    # fmt: off
+    @vectorized
+    def rescale_and_clip(x1: V, y1: V, x2: V, y2: V,
+                         dx: V, dy: V, fx: V, fy: V, height: V, width: V) -> Box:
+        x1, y1, x2, y2 = rescale(x1, y1, x2, y2, dx, dy, fx, fy)
+        return clip(x1, y1, x2, y2, height, width)
+    # fmt: on
+
     return {
+        "ordered": ordered,
+        "rescale": rescale,
+        "rescale_and_clip": rescale_and_clip,
         "at_least": at_least,
         "at_most": at_most,
         "side": side,

@@ -41,6 +41,12 @@ def define(xp: Any, vectorized: Compiler, known: dict[str, Formula]) -> dict[str
         x1, x2 = decode_axis(ax1, ax2, dx / wx, dw / ww, max_growth)
         y1, y2 = decode_axis(ay1, ay2, dy / wy, dh / wh, max_growth)
         return x1, y1, x2, y2
+
+    @vectorized
+    def decode_distances(x: V, y: V, x_unit: V, y_unit: V,
+                         left: V, top: V, right: V, bottom: V) -> Box:
+        return (x - xp.multiply(left, x_unit), y - xp.multiply(top, y_unit),
+                x + xp.multiply(right, x_unit), y + xp.multiply(bottom, y_unit))
     # fmt: on
 
-    return {"encode": encode, "decode": decode}
+    return {"encode": encode, "decode": decode, "decode_distances": decode_distances}

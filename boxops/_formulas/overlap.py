@@ -18,6 +18,7 @@ class Measure(NamedTuple):
 MEASURES = {
     "iou": Measure("area", zero_when_apart=True),
     "ioa": Measure("area", zero_when_apart=True),
+    "ios": Measure("area", zero_when_apart=True),
     "giou": Measure("area", zero_when_apart=False),
     "diou": Measure("area", zero_when_apart=False),
     "ciou": Measure("slant", zero_when_apart=False),
@@ -66,6 +67,12 @@ def define(xp: Any, vectorized: Compiler, known: dict[str, Formula]) -> dict[str
         return xp.where(xp.isnan(a_area), a_area, fraction(shared, b_area))
 
     @vectorized
+    def ios(ax1: V, ay1: V, ax2: V, ay2: V, a_area: V,
+            bx1: V, by1: V, bx2: V, by2: V, b_area: V, eps: V) -> V:
+        smaller = xp.where(xp.isnan(a_area) | (a_area < b_area), a_area, b_area)
+        return fraction(intersection(ax1, ay1, ax2, ay2, bx1, by1, bx2, by2), smaller)
+
+    @vectorized
     def giou(ax1: V, ay1: V, ax2: V, ay2: V, a_area: V,
              bx1: V, by1: V, bx2: V, by2: V, b_area: V, eps: V) -> V:
         shared = intersection(ax1, ay1, ax2, ay2, bx1, by1, bx2, by2)
@@ -78,8 +85,8 @@ def define(xp: Any, vectorized: Compiler, known: dict[str, Formula]) -> dict[str
                        bx1: V, by1: V, bx2: V, by2: V, eps: V) -> V:
         diagonal = squared_length(hull_side(ax1, ax2, bx1, bx2), hull_side(ay1, ay2, by1, by2))
         # Differences come first, as sums of far coordinates would lose the small shift.
-        distance = squared_length(((ax1 - bx1) + (ax2 - bx2)) * 0.5,
-                                  ((ay1 - by1) + (ay2 - by2)) * 0.5)
+        distance = squared_length(xp.multiply((ax1 - bx1) + (ax2 - bx2), 0.5),
+                                  xp.multiply((ay1 - by1) + (ay2 - by2), 0.5))
         # Only an inverted box can have its centre outside the hull.
         return fraction(at_most(distance, diagonal), diagonal + eps)
 
@@ -108,7 +115,7 @@ def define(xp: Any, vectorized: Compiler, known: dict[str, Formula]) -> dict[str
         return aligned
     # fmt: on
 
-    formulas = {"iou": iou, "ioa": ioa, "giou": giou, "diou": diou, "ciou": ciou}
+    formulas = {"iou": iou, "ioa": ioa, "ios": ios, "giou": giou, "diou": diou, "ciou": ciou}
     formulas.update(area=area, slant=slant, intersection=intersection)
     for name, measure in MEASURES.items():
         formulas[f"aligned_{name}"] = with_traits(formulas[name], formulas[measure.trait])

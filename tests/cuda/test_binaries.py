@@ -29,7 +29,11 @@ def launch_everything(backend, dtype):
         backend.pairwise(name, boxes, boxes, 0.0, (2, 2))
         backend.map_boxes(f"aligned_{name}", (boxes, boxes), (0.0,), (2,))
     backend.anchor_grid(boxes[0], boxes[0], boxes)
-    backend.nms(boxes, np.ones(2, dtype), None, 0.5, 0.0, 2)
+    backend.map_boxes("rescale", (boxes,), (1.0,) * 4, (2, 4))
+    backend.map_boxes("rescale_and_clip", (boxes,), (1.0,) * 6, (2, 4))
+    backend.map_boxes("decode_distances", (boxes, boxes), (), (2, 4))
+    for metric in "iou", "diou", "ios":
+        backend.nms(boxes, np.ones(2, dtype), None, 0.5, 0.0, 2, metric)
     backend.targets(boxes, labels, 0.5, (1.0,) * 6)
     backend.detections(np.ones((1, 2, 2), dtype), boxes[None], 0.5, 0.1)
 

@@ -66,7 +66,9 @@ def test_each_function_is_listed_under_its_column(function):
     with mock.patch.object(Door, "enter", autospec=True, side_effect=Door.enter) as enter:
         function(*calls.arguments(function, np.ndarray.tolist))
     listed = MANUAL.read_text("utf-8").partition("functions that choose are")[2].partition(".")[0]
-    assert enter.call_args[0][0]._chooses == (f"`{function.__name__}`" in listed)
+    on_host = MANUAL.read_text("utf-8").partition("Sequential variants (")[2].partition(")")[0]
+    door, name = enter.call_args_list[0][0][0], f"`{function.__name__}`"
+    assert (door._chooses, door._on_host) == (name in listed + on_host, name in on_host)
 
 
 def test_tensors_run_on_their_device_and_on_torchs_stream(torch, monkeypatch):

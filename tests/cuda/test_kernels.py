@@ -8,7 +8,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 import boxops
 
-from .. import calls, reference, samples
+from .. import calls, head_samples, reference, samples
 from ..test_matching import scene
 from ..test_suppression import scores_for
 
@@ -90,6 +90,33 @@ def test_nms(cuda, random, layout, count, dtype, score_dtype, threshold, data):
     else:
         classes, kept = None, cuda.call(boxops.nms, boxes, scores, threshold, **options)
     assert kept.tolist() == reference.nms(boxes, scores, threshold, classes, **options)
+
+
+@pytest.mark.parametrize("metric", ["diou", "ios"])
+def test_nms_by_other_metrics(cuda, random, metric):
+    given = samples.boxes(random, 70), random.random(70), 0.2
+    assert_array_equal(
+        cuda.call(boxops.nms, *given, metric=metric), boxops.nms(*given, metric=metric)
+    )
+
+
+@pytest.mark.parametrize("family", head_samples.FAMILIES)
+@pytest.mark.parametrize(
+    "options", [{}, {"multi_label": True, "classes": [0, 2], "max_detections": 3}]
+)
+def test_heads(cuda, random, family, options):
+    function, arguments, keywords = head_samples.sample(family, random)
+    keywords |= options | {"resize": boxops.Resize((50, 70), head_samples.SIZE, "center")}
+    results = function(
+        *cuda.convert(list(arguments)), **{k: cuda.convert(v) for k, v in keywords.items()}
+    )
+    for result, expected in zip(results, function(*arguments, **keywords), strict=True):
+        head_samples.assert_same(result, expected, cuda.checked)
+
+
+def test_a_heads_bad_scores_are_named(cuda):
+    with pytest.raises(ValueError, match="probabilities"):
+        boxops.heads.yolov5(cuda.asarray(np.full((9, 7), 5, np.float32)))
 
 
 def test_special_scores_keep_their_order(cuda, dtype):

@@ -12,8 +12,8 @@ from typing import Any
 import numpy as np
 from numpy import empty
 
+from ..ranking import rank
 from . import scan, sieve, sweep, tree
-from .ranking import rank
 
 INDEX = np.dtype(np.int64)
 NO_CLASSES = empty(0, INDEX)
@@ -22,7 +22,15 @@ CLASS_BATCH = 2048  # the boxes of small classes go through the sieve about this
 FIRST_ROUND = 8  # with a cap, try this many candidates for each wanted box before trying more
 
 
-def nms(boxes: Any, scores: Any, classes: Any, threshold: float, floor: float, cap: int) -> Any:
+def nms(
+    boxes: Any,
+    scores: Any,
+    classes: Any,
+    threshold: float,
+    floor: float,
+    cap: int,
+    metric: str = "iou",
+) -> Any:
     """Up to `cap` kept indices, best first, or None if a box is not finite or a score is NaN.
 
     Scores that are at most `floor` take no part; a NaN floor lets all pass. `classes` may be None.
@@ -32,7 +40,7 @@ def nms(boxes: Any, scores: Any, classes: Any, threshold: float, floor: float, c
     count = len(scores)
     if count <= scan.MAX_BOXES:
         kept = empty(count, INDEX)
-        kernel = scan.suppress[boxes.dtype, scores.dtype]
+        kernel = scan.kernel(metric)[boxes.dtype, scores.dtype]
         count = kernel(boxes, scores, classes, threshold, floor, cap, kept)
         return kept[:count] if count >= 0 else None
 
@@ -42,21 +50,23 @@ def nms(boxes: Any, scores: Any, classes: Any, threshold: float, floor: float, c
     if threshold >= 1:
         return order[:cap].copy()
     if len(order) >= sweep.MIN_BOXES:
-        order = order[: sweep.thin_out[boxes.dtype](boxes, classes, threshold, order)]
+        order = order[: sweep.kernel(metric)[boxes.dtype](boxes, classes, threshold, order)]
     # No box affects a better one, so the best few give the same first results as all would.
     tried = FIRST_ROUND * cap
     while 2 * tried < len(order):
-        kept = _survivors(boxes, order[:tried], classes, threshold, cap)
+        kept = _survivors(boxes, order[:tried], classes, metric, threshold, cap)
         if len(kept) == cap:
             return kept
         tried *= 4
-    return _survivors(boxes, order, classes, threshold, cap)
+    return _survivors(boxes, order, classes, metric, threshold, cap)
 
 
-def _survivors(boxes: Any, order: Any, classes: Any, threshold: float, cap: int) -> Any:
+def _survivors(
+    boxes: Any, order: Any, classes: Any, metric: str, threshold: float, cap: int
+) -> Any:
     """The first `cap` of the ranked candidates that nothing suppresses."""
     if len(order) <= sieve.MAX_BOXES:
-        kept = sieve.survivors(boxes, order, classes, threshold, cap)
+        kept = sieve.survivors(boxes, order, classes, metric, threshold, cap)
         if kept is not None:
             return kept
     if len(classes):
@@ -64,9 +74,9 @@ def _survivors(boxes: Any, order: Any, classes: Any, threshold: float, cap: int)
         if ranked_classes.min() != ranked_classes.max():
             alive = np.zeros(len(boxes), bool)
             for members in _class_batches(order, ranked_classes):
-                alive[_survivors(boxes, members, classes, threshold, cap)] = True
+                alive[_survivors(boxes, members, classes, metric, threshold, cap)] = True
             return order[alive[order]][:cap]
-    return tree.survivors(boxes, order, threshold)[:cap]
+    return tree.survivors(boxes, order, metric, threshold)[:cap]
 
 
 def _class_batches(order: Any, ranked_classes: Any) -> list[Any]:

@@ -6,12 +6,26 @@ boxes in a kept box's reach, 512 at a step, and only those few have their IoU co
 """
 
 import math
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
-from ..compiler import FORMULAS, Ints, Kernel, OutInt32s, OutInts, OutReals, Real, Rows, inlined
+from ..compiler import (
+    FORMULAS,
+    NO_EPS,
+    Ints,
+    Kernel,
+    OutInt32s,
+    OutInts,
+    OutReals,
+    Real,
+    Rows,
+    inlined,
+    kernel_family,
+)
 from ..packs import PACK, load_pack, packed_box
+from ..reach import implied_iou, reach
 from ..simd import (
     LANES,
     bits,
@@ -28,7 +42,6 @@ from ..simd import (
     stack_array,
     store,
 )
-from .reach import reach
 
 MAX_BOXES = 20_000
 TESTS_PER_BOX = 48  # when the bins let more through, as beside a far outlier, the tree is faster
@@ -38,7 +51,7 @@ CLASS_SETS = 64  # classes share these by their low bits
 SLOTS = 11 * LANES  # a pack's bins: five of its own boxes, then six of their reach
 STEP = 64 * LANES
 
-area, iou = FORMULAS["area"], FORMULAS["iou"]
+area = FORMULAS["area"]
 
 
 @inlined
@@ -57,7 +70,7 @@ def _index(
     boxes: Rows,
     order: Ints,
     classes: Ints,
-    threshold: Real,
+    least_iou: Real,
     bins: int,
     packs: OutReals,
     slots: OutInt32s,
@@ -88,7 +101,7 @@ def _index(
 
     for pack in range(pack_count):
         box = load_pack(packs, pack)
-        near = reach(*(box + (threshold,)))
+        near = reach(*(box + (least_iou,)))
         at = pack * SLOTS
         store(slots, at, _bin(box[0], left, per_x, bins))
         store(slots, at + LANES, _bin(box[1], top, per_y, bins))
@@ -121,84 +134,91 @@ def _index(
                 store(sets, at, below)
 
 
-@Kernel
-def _suppress(
-    order: Ints,
-    classes: Ints,
-    threshold: Real,
-    cap: int,
-    bins: int,
-    packs: OutReals,
-    slots: OutInt32s,
-    sets: OutInts,
-    kept: OutInts,
-) -> int:
-    """Fill `kept` and return its length, or -1 on running out of tests."""
-    count = len(order)
-    words = (count + STEP - 1) // STEP * LANES
-    table = (bins + 1) * words
-    alive = len(sets) - words
-    for word in range(count >> 6):
-        set_item(sets, alive + word, -1)
-    if count & 63:
-        set_item(sets, alive + (count >> 6), (1 << (count & 63)) - 1)
-    suspects = stack_array(sets, 64)
+@kernel_family
+def _suppress(metric: str) -> Callable[..., Any]:
+    measure = FORMULAS[metric]
 
-    found, tests_left = 0, TESTS_PER_BOX * count
-    for own_word in range(words):
-        while found < cap and item(sets, alive + own_word):
-            waiting = item(sets, alive + own_word)
-            rank = own_word * 64 + lowest_bit(waiting)
-            set_item(sets, alive + own_word, waiting & (waiting - 1))
-            winner = item(order, rank)
-            set_item(kept, found, winner)
-            found += 1
-            one = packed_box(packs, rank)
-            if not one[4] > 0:
-                continue
+    def suppress(
+        order: Ints,
+        classes: Ints,
+        threshold: Real,
+        cap: int,
+        bins: int,
+        packs: OutReals,
+        slots: OutInt32s,
+        sets: OutInts,
+        kept: OutInts,
+    ) -> int:
+        """Fill `kept` and return its length, or -1 on running out of tests."""
+        count = len(order)
+        words = (count + STEP - 1) // STEP * LANES
+        table = (bins + 1) * words
+        alive = len(sets) - words
+        for word in range(count >> 6):
+            set_item(sets, alive + word, -1)
+        if count & 63:
+            set_item(sets, alive + (count >> 6), (1 << (count & 63)) - 1)
+        suspects = stack_array(sets, 64)
 
-            at = (rank >> 3) * SLOTS + (rank & 7)
-            x1_fits = (item(slots, at + 5 * LANES) + 1) * words
-            y1_fits = (item(slots, at + 6 * LANES) + 1) * words + table
-            x2_short = item(slots, at + 7 * LANES) * words + 2 * table
-            y2_short = item(slots, at + 8 * LANES) * words + 3 * table
-            too_small = item(slots, at + 9 * LANES) * words + 4 * table
-            small_enough = (item(slots, at + 10 * LANES) + 1) * words + 4 * table
-            own_class = item(classes, winner) if len(classes) else 0
-            same_class = PROPERTIES * table + (own_class & 63) * words if len(classes) else alive
+        found, tests_left = 0, TESTS_PER_BOX * count
+        for own_word in range(words):
+            while found < cap and item(sets, alive + own_word):
+                waiting = item(sets, alive + own_word)
+                rank = own_word * 64 + lowest_bit(waiting)
+                set_item(sets, alive + own_word, waiting & (waiting - 1))
+                winner = item(order, rank)
+                set_item(kept, found, winner)
+                found += 1
+                one = packed_box(packs, rank)
+                if not one[4] > 0:
+                    continue
 
-            for first in range(own_word & -LANES, words, 64):
-                occupied = 0
-                for word in range(first, min(first + 64, words), LANES):
-                    fit = load(sets, x1_fits + word) & load(sets, y1_fits + word)
-                    fit = fit & load(sets, small_enough + word) & load(sets, same_class + word)
-                    unfit = load(sets, x2_short + word) | load(sets, y2_short + word)
-                    unfit = unfit | load(sets, too_small + word)
-                    fit = fit & (unfit ^ -1) & load(sets, alive + word)
-                    store(suspects, word - first, fit)
-                    occupied |= bits(fit != 0) << (word - first)
-                # One loop with no branch inside: a mispredicted one costs as much as three tests.
-                while occupied:
-                    place = lowest_bit(occupied)
-                    pending = item(suspects, place)
-                    bit = lowest_bit(pending)
-                    pending &= pending - 1
-                    set_item(suspects, place, pending)
-                    occupied ^= (pending == 0) << place
-                    word = first + place
-                    other = word * 64 + bit
-                    beaten = iou(*(one + packed_box(packs, other) + (0.0,))) > threshold
-                    if len(classes):
-                        beaten &= item(classes, item(order, other)) == own_class
-                    set_item(sets, alive + word, item(sets, alive + word) ^ (beaten << bit))
-                    tests_left -= 1
-            if tests_left < 0:
-                return -1
-    return found
+                at = (rank >> 3) * SLOTS + (rank & 7)
+                x1_fits = (item(slots, at + 5 * LANES) + 1) * words
+                y1_fits = (item(slots, at + 6 * LANES) + 1) * words + table
+                x2_short = item(slots, at + 7 * LANES) * words + 2 * table
+                y2_short = item(slots, at + 8 * LANES) * words + 3 * table
+                too_small = item(slots, at + 9 * LANES) * words + 4 * table
+                small_enough = (item(slots, at + 10 * LANES) + 1) * words + 4 * table
+                own_class = item(classes, winner) if len(classes) else 0
+                same_class = (
+                    PROPERTIES * table + (own_class & 63) * words if len(classes) else alive
+                )
+
+                for first in range(own_word & -LANES, words, 64):
+                    occupied = 0
+                    for word in range(first, min(first + 64, words), LANES):
+                        fit = load(sets, x1_fits + word) & load(sets, y1_fits + word)
+                        fit = fit & load(sets, small_enough + word) & load(sets, same_class + word)
+                        unfit = load(sets, x2_short + word) | load(sets, y2_short + word)
+                        unfit = unfit | load(sets, too_small + word)
+                        fit = fit & (unfit ^ -1) & load(sets, alive + word)
+                        store(suspects, word - first, fit)
+                        occupied |= bits(fit != 0) << (word - first)
+                    # One loop with no branch inside: a mispredicted one costs as much as three tests.
+                    while occupied:
+                        place = lowest_bit(occupied)
+                        pending = item(suspects, place)
+                        bit = lowest_bit(pending)
+                        pending &= pending - 1
+                        set_item(suspects, place, pending)
+                        occupied ^= (pending == 0) << place
+                        word = first + place
+                        other = word * 64 + bit
+                        beaten = measure(*(one + packed_box(packs, other) + (NO_EPS,))) > threshold
+                        if len(classes):
+                            beaten &= item(classes, item(order, other)) == own_class
+                        set_item(sets, alive + word, item(sets, alive + word) ^ (beaten << bit))
+                        tests_left -= 1
+                if tests_left < 0:
+                    return -1
+        return found
+
+    return suppress
 
 
-def survivors(boxes: Any, order: Any, classes: Any, threshold: float, cap: int) -> Any:
-    """The first `cap` ranked candidates that nothing suppresses, or None if the bins fit badly."""
+def survivors(boxes: Any, order: Any, classes: Any, metric: str, threshold: float, cap: int) -> Any:
+    """The first `cap` ranked candidates that stay, or None if the bins fit badly."""
     count, dtype = len(order), boxes.dtype
     bins = 32 if count <= 1024 else 64 if count <= 4096 else 128
     pack_count, words = -(-count // LANES), -(-count // STEP) * LANES
@@ -206,6 +226,6 @@ def survivors(boxes: Any, order: Any, classes: Any, threshold: float, cap: int) 
     slots = np.empty(pack_count * SLOTS, np.int32)
     sets = np.zeros((PROPERTIES * (bins + 1) + CLASS_SETS + 1) * words, np.int64)
     kept = np.empty(count, np.int64)
-    _index[dtype](boxes, order, classes, threshold, bins, packs, slots, sets)
-    count = _suppress[dtype](order, classes, threshold, cap, bins, packs, slots, sets, kept)
+    _index[dtype](boxes, order, classes, implied_iou(metric, threshold), bins, packs, slots, sets)
+    count = _suppress(metric)[dtype](order, classes, threshold, cap, bins, packs, slots, sets, kept)
     return kept[:count] if count >= 0 else None

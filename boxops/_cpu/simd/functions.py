@@ -89,7 +89,7 @@ def atan2(emit: Emitter) -> ir.Value:
 
 @primitive(lambda like, value: Lanes(getattr(like, "dtype", like)))
 def broadcast(emit: Emitter) -> ir.Value:
-    """The value in every lane, with the dtype of an array, of other lanes or of a scalar."""
+    """A scalar in every lane, or integer lanes as floats, with the dtype of `like`."""
     return emit.operand(1, emit.result)
 
 

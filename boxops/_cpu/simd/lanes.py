@@ -57,14 +57,16 @@ class Emitter:
         self.kinds, self.values, self.result = signature.args, values, signature.return_type
 
     def operand(self, position: int, target: types.Type) -> ir.Value:
-        """An argument as a value of the target type."""
+        """An argument as a value of the target type. Lanes go between integers and floats only."""
         value, kind = self.values[position], self.kinds[position]
         if kind == target:
             return value
         if isinstance(kind, Lanes):
-            if not (kind.dtype in types.real_domain and target.dtype in types.signed_domain):
-                raise TypeError(f"cannot turn {kind} into {target}")
-            return self.builder.fptosi(value, self.context.get_value_type(target))
+            if kind.dtype in types.real_domain:
+                convert = self.builder.fptosi
+            else:
+                convert = self.builder.sitofp if kind.dtype.signed else self.builder.uitofp
+            return convert(value, self.context.get_value_type(target))
         value = self.context.cast(self.builder, value, kind, element(target))
         return self.repeat(value, LANES) if isinstance(target, Lanes) else value
 

@@ -1,6 +1,7 @@
 """Moving lanes to and from C-contiguous arrays, which are addressed as if flat.
 
-Like Numba's own indexing, these check their bounds only under NUMBA_BOUNDSCHECK=1.
+Like Numba's own indexing, these check their bounds only under NUMBA_BOUNDSCHECK=1. A strided
+array may be addressed too, by offsets worked out from its strides, but is never checked.
 """
 
 from typing import Any
@@ -20,7 +21,7 @@ def _address(emit: Emitter, start: ir.Value, extent: ir.Value) -> ir.Value:
     """The address of `extent` elements of the first argument."""
     builder = emit.builder
     array = emit.context.make_array(emit.kinds[0])(emit.context, builder, emit.values[0])
-    if emit.context.enable_boundscheck:
+    if emit.context.enable_boundscheck and emit.kinds[0].layout == "C":
         with builder.if_then(builder.icmp_signed(">", extent, _INDEX(0))):
             last = builder.sub(builder.add(start, extent), _INDEX(1))
             for index in (start, last):

@@ -2,11 +2,16 @@
 
 from typing import Any
 
-from ..compiler import inlined
-from ..simd import multiply, where
+from .compiler import inlined
+from .simd import multiply, where
 
 SLACK = 1 - 2**-16  # far more than the few roundings in an IoU can move it
 PRECISE_AREA = 1e-30  # smaller products may underflow, and then round by much more
+
+
+def implied_iou(metric: str, threshold: float) -> float:
+    """The IoU that two boxes must exceed for their metric to exceed the threshold."""
+    return 0.0 if metric == "ios" else threshold
 
 
 @inlined

@@ -4,8 +4,8 @@ from typing import Any
 
 import numpy as np
 
-from ..compiler import Kernel, OutInts, Rows, Score, Scores, inlined
-from ..simd import LANES, bits, float_bits, item, load_part, set_item
+from .compiler import Kernel, OutInts, Rows, Score, Scores, inlined
+from .simd import LANES, bits, float_bits, item, load_part, set_item
 
 MAGNITUDE = 2**63 - 1
 

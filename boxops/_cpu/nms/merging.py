@@ -1,0 +1,109 @@
+"""Which boxes belong together, for the methods that average boxes instead of dropping them."""
+
+from typing import Any
+
+import numpy as np
+
+from ..compiler import (
+    FORMULAS,
+    NO_EPS,
+    Ints,
+    Kernel,
+    OutInt32s,
+    OutInts,
+    OutReals,
+    Real,
+    Reals,
+    Rows,
+)
+from ..kdtree import build, leaves_in_reach
+from ..packs import PACK, box_at, load_pack, packed_box
+from ..reach import reach
+from ..simd import LANES, bits, item, lane_numbers, largest, load_boxes, lowest_bit, set_item, where
+
+area, iou = FORMULAS["area"], FORMULAS["iou"]
+
+
+@Kernel
+def _find_keepers(
+    kept_boxes: Rows,
+    ranks: OutInt32s,
+    nodes: Reals,
+    levels: Ints,
+    queue: OutInts,
+    kept: Ints,
+    boxes: Rows,
+    classes: Ints,
+    threshold: Real,
+    owners: OutInts,
+) -> None:
+    for index in range(len(boxes)):
+        if item(owners, index) < len(kept):
+            continue
+        one = box_at(boxes, index)
+        head, tail = leaves_in_reach(nodes, levels, reach(*(one + (threshold,))), queue)
+        for place in range(head, tail):
+            at = item(queue, place) * LANES
+            box = load_boxes(kept_boxes, at, len(kept) - at)
+            hits = bits(iou(*(one + box + (area(*box), NO_EPS))) > threshold)
+            while hits:
+                rank = item(ranks, at + lowest_bit(hits))
+                hits &= hits - 1
+                if not len(classes) or item(classes, index) == item(classes, item(kept, rank)):
+                    set_item(owners, index, min(rank, item(owners, index)))
+
+
+def keepers(boxes: Any, classes: Any, kept: Any, threshold: float) -> Any:
+    """For each box, the place in `kept` of itself or its first suppressor, or else len(kept)."""
+    owners = np.full(len(boxes), len(kept), np.int64)
+    if len(kept):
+        owners[kept] = np.arange(len(kept))
+        classes = np.empty(0, np.int64) if classes is None else classes
+        tree = build(boxes.take(kept, axis=0))
+        _find_keepers[boxes.dtype](*tree, kept, boxes, classes, threshold, owners)
+    return owners
+
+
+@Kernel
+def _cluster(
+    boxes: Rows,
+    weights: Reals,
+    classes: Ints,
+    threshold: Real,
+    packs: OutReals,
+    totals: OutReals,
+    clusters: OutInts,
+) -> None:
+    count = first_of_class = 0
+    for index in range(len(boxes)):
+        if index and item(classes, index) != item(classes, index - 1):
+            first_of_class = count
+        one = box_at(boxes, index)
+        best, best_iou = count, threshold
+        for pack in range(first_of_class >> 3, (count + LANES - 1) >> 3):
+            overlap = iou(*(one + load_pack(packs, pack) + (NO_EPS,)))
+            overlap = where(lane_numbers() >= first_of_class - pack * LANES, overlap, 0.0)
+            if bits(overlap > best_iou):
+                best_iou = largest(overlap)
+                best = pack * LANES + lowest_bit(bits(overlap == best_iou))
+        count += best == count
+        set_item(clusters, index, best)
+        set_item(totals, best, item(totals, best) + item(weights, index))
+        share, at = item(weights, index) / item(totals, best), (best >> 3) * PACK + (best & 7)
+        for corner in range(4):  # a running mean
+            mean = item(packs, at + corner * LANES)
+            set_item(
+                packs, at + corner * LANES, mean + (item(boxes, 4 * index + corner) - mean) * share
+            )
+        set_item(packs, at + 4 * LANES, area(*packed_box(packs, best)[:4]))
+
+
+def fuse(boxes: Any, weights: Any, classes: Any, threshold: float) -> tuple[Any, Any]:
+    """Join each box to the cluster of its class whose mean it fits best, or start a new one.
+
+    Boxes come class by class, by falling positive weight. Returns their clusters, and the means.
+    """
+    packs = np.zeros((-(-len(boxes) // LANES), 5, LANES), boxes.dtype)
+    totals, clusters = np.zeros_like(weights), np.empty(len(boxes), np.int64)
+    _cluster[boxes.dtype](boxes, weights, classes, threshold, packs.reshape(-1), totals, clusters)
+    return clusters, packs[:, :4].swapaxes(1, 2).reshape(-1, 4)[: np.count_nonzero(totals)]

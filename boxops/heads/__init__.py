@@ -1,0 +1,25 @@
+"""From a detector's raw output to `Detections`, in one call.
+
+Every head thresholds the scores, decodes only what passed, suppresses and maps back. It takes the
+output of one image and gives `Detections`, or a batch and gives a list. See `Options` for the
+keywords that all share, and `select` for putting a new family together.
+"""
+
+from .families import blazeface, detr, fcos, ssd, yolov5, yolov8, yolox
+from .options import Options
+from .outputs import Quantized
+from .pipeline import Candidates, select
+
+__all__ = [
+    "Candidates",
+    "Options",
+    "Quantized",
+    "blazeface",
+    "detr",
+    "fcos",
+    "select",
+    "ssd",
+    "yolov5",
+    "yolov8",
+    "yolox",
+]

@@ -1,0 +1,63 @@
+"""The cells of a feature pyramid, which anchor-free heads decode from."""
+
+import functools
+from typing import Any
+
+import numpy as np
+
+from .. import _checks
+from .._arrays import Array
+from ..formats import box_convert
+from .outputs import Output
+from .pipeline import Selection
+
+
+def check_rows(
+    output: Output, size: tuple[int, int], strides: tuple[int, ...], per_cell: int = 1
+) -> None:
+    expected = per_cell * sum(-(-size[0] // stride) * -(-size[1] // stride) for stride in strides)
+    _, rows, columns = output.values.shape
+    if rows != expected:
+        cause = (
+            "is it transposed?" if columns == expected else "check the input size and the strides"
+        )
+        if rows % expected == 0 and rows:
+            cause += f", or are there {per_cell * rows // expected} anchors to a cell?"
+        raise output.error(
+            f"({expected}, K) for input_size {size} and strides {strides}", f"; {cause}"
+        )
+
+
+def whole_strides(strides: Any) -> tuple[int, ...]:
+    if strides is USUAL_STRIDES:
+        return USUAL_STRIDES
+    listed = _checks.positive_numbers("strides", strides)
+    if any(stride % 1 for stride in listed):
+        raise ValueError(f"strides must be whole numbers, got {listed}")
+    return tuple(map(int, listed))
+
+
+USUAL_STRIDES = 8, 16, 32
+
+
+@functools.lru_cache(16)
+def _cells(
+    size: tuple[int, int], strides: tuple[int, ...], offset: float, per_cell: int, fmt: str
+) -> Any:
+    levels = []
+    for stride in strides:
+        y, x = (
+            np.mgrid[: -(-size[0] // stride), : -(-size[1] // stride)].reshape(2, -1) + offset
+        ) * stride
+        levels.append(
+            np.column_stack([x, y, *np.full((2, len(x)), stride)]).repeat(per_cell, axis=0)
+        )
+    return box_convert(np.concatenate(levels).astype(np.float32), "cxcywh", fmt)
+
+
+def cells_of(selection: Selection, *layout: Any) -> Array:
+    """For each candidate, the square of side `stride` around its point, in the layout's format."""
+    xp, rows = selection.route.xp, selection.found.rows
+    if xp is np:
+        return _cells(*layout).take(rows, axis=0)
+    return xp.asarray(_cells(*layout), device=rows.device)[rows]

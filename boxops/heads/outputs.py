@@ -1,0 +1,84 @@
+"""A network's output arrays, as the heads hold them: batched, strided and perhaps quantised."""
+
+import functools
+from dataclasses import dataclass
+from typing import Any
+
+from .. import _checks
+from .._arrays import STORED, Array, ArrayLike, Door, Route, shape_error
+
+COLUMNS = "logits", "objectness", "centerness"
+
+
+@dataclass(frozen=True)
+class Quantized:
+    """An integer output that stands for `(values - zero_point) * scale`.
+
+    Pass it to a head in place of the array. Indexing it indexes the values.
+    """
+
+    values: ArrayLike
+    scale: float
+    zero_point: float
+
+    def __getitem__(self, key: Any) -> "Quantized":
+        return Quantized(self.values[key], self.scale, self.zero_point)
+
+
+class Output:
+    """A (B, N, K) view with a row for each anchor, and what its stored values stand for."""
+
+    __slots__ = "batched", "name", "quantized", "scale", "values", "zero"
+
+    def __init__(
+        self, name: str, values: Array, batched: bool, quantized: bool, zero: float, scale: float
+    ) -> None:
+        self.name, self.values, self.batched = name, values, batched
+        self.quantized, self.zero, self.scale = quantized, zero, scale
+
+    def viewed(self, values: Array) -> "Output":
+        return Output(self.name, values, self.batched, self.quantized, self.zero, self.scale)
+
+    def columns(self, start: int, stop: int | None = None) -> "Output":
+        return self.viewed(self.values[:, :, start:stop])
+
+    def meaning(self, xp: Any, stored: Array) -> Array:
+        """Some of the stored values as floats."""
+        if not self.quantized:
+            return stored
+        floats = stored if stored.dtype == xp.float64 else xp.astype(stored, xp.float32)
+        return (floats - self.zero) * self.scale
+
+    def error(self, expected: str, hint: str = "") -> ValueError:
+        return shape_error(self.name, expected, self.values.shape[not self.batched :], hint)
+
+
+@functools.cache
+def _door(names: tuple[str, ...]) -> Door:
+    return Door(dict.fromkeys(names, STORED), chooses=True)
+
+
+def enter(**given: ArrayLike | Quantized) -> tuple[Route, list[Output]]:
+    """Outputs of shape (N, K) or (B, N, K). Those named in `COLUMNS` may lack the last axis."""
+    stored = [each.values if type(each) is Quantized else each for each in given.values()]
+    route, arrays = _door(tuple(given)).enter(*stored)
+    outputs: list[Output] = []
+    for (name, source), values in zip(given.items(), arrays, strict=True):
+        if outputs and values.ndim == 1 + outputs[0].batched and name in COLUMNS:
+            values = values[..., None]
+        if values.ndim not in (2, 3):
+            raise shape_error(name, "(rows, columns), with or without a batch axis", values.shape)
+        quantized, zero, scale = type(source) is Quantized, 0.0, 1.0
+        if quantized:
+            zero = _checks.number(f"the zero point of {name}", source.zero_point)
+            scale = _checks.number(f"the scale of {name}", source.scale, 1e-37)
+        elif values.dtype != route.xp.float32 and values.dtype != route.xp.float64:
+            raise TypeError(
+                f"{name} holds integers. If it is quantised, pass "
+                "boxops.heads.Quantized(values, scale, zero_point); if not, convert it to floats"
+            )
+        batched = values.ndim == 3
+        outputs.append(
+            Output(name, values if batched else values[None], batched, quantized, zero, scale)
+        )
+    return route, outputs

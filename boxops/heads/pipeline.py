@@ -1,0 +1,234 @@
+"""The steps that all heads share: threshold, decode what passed, suppress, map back."""
+
+import dataclasses
+import functools
+import math
+from itertools import accumulate, pairwise
+from typing import Any, Unpack
+
+import numpy as np
+
+from .._arrays import BOX_LIST, NUMBERS, Array, ArrayLike, Door, Route, host_copy, outside_graphs
+from .._checks import length_error
+from .._threads import workers
+from ..detections import Detections
+from ..merging import weighted_nms
+from ..resize import Resize, rescale_points, way_back
+from .options import Options, Settings
+from .outputs import Output, Quantized, enter
+from .scoring import Scoring, passing
+
+_KEYPOINTS = dataclasses.replace(NUMBERS, expected="(K, P, 2) or (K, P, 3)", min_axes=3, max_axes=3)
+_EXTRAS = dataclasses.replace(NUMBERS, expected="(K, ...)", min_axes=1)
+
+
+@functools.cache
+def _door(names: tuple[str, ...]) -> Door:
+    roles = {"boxes": BOX_LIST, "keypoints": _KEYPOINTS, "extras": _EXTRAS}
+    return Door({name: roles[name] for name in names}, chooses=True)
+
+
+class Selection:
+    """The candidates of a call, in the arrays of its backend."""
+
+    def __init__(self, route: Route, scoring: Scoring, settings: Settings) -> None:
+        self.route, self.settings, self.head = route, settings, scoring.scores
+        if scoring.objectness is not None:
+            self.require_rows(scoring.objectness, 1)
+        self.found = passing(route, scoring, settings)
+
+    def keep_best(self, limit: int) -> None:
+        """Drop all but the best `limit` candidates of each image."""
+        xp, found = self.route.xp, self.found
+        if max(found.counts, default=0) > limit:
+            spans = pairwise([0, *accumulate(found.counts)])
+            best = [a + xp.argsort(-found.scores[a:b], stable=True)[:limit] for a, b in spans]
+            self.found = found.subset(xp, xp.concat(best))
+
+    def require_rows(self, output: Output, width: int | None = None) -> None:
+        """Refuse an output that does not have a row for each row of the scores."""
+        images, count, _ = self.head.values.shape
+        shape = output.values.shape
+        if (
+            shape[1] != count
+            or (output.batched and shape[0] != images)
+            or width not in (None, shape[2])
+        ):
+            hint = f", to go with {self.head.name}"
+            hint += "; is it transposed?" if shape[2] == count != shape[1] else ""
+            raise output.error(f"({f'{images}, ' * output.batched}{count}, {width or 'K'})", hint)
+
+    def take(self, output: Output, width: int | None = None) -> Array:
+        self.require_rows(output, width)
+        return self.found.gather(self.route.xp, output)
+
+    def apply(self, formula: str, *inputs: Array, constants: tuple[float, ...] = ()) -> Array:
+        """A formula on rows of four that `take` gave."""
+        xp = self.route.xp
+        if inputs[0].dtype != inputs[-1].dtype:
+            inputs = tuple(xp.astype(each, xp.float64) for each in inputs)
+        if xp is np:
+            inputs = tuple(map(np.ascontiguousarray, inputs))
+        return self.route.backend.map_boxes(formula, inputs, constants, inputs[0].shape)
+
+    def finish(
+        self,
+        boxes: Array,
+        keypoints: Array | None = None,
+        extras: Array | None = None,
+        normalized: bool = False,
+        merge: bool = False,
+    ) -> Any:
+        counts, _, rows, labels, scores = self.found
+        resizes = self.settings.resizes(len(counts))
+        fields = boxes, scores, labels, rows, keypoints, extras
+        if len(counts) == 1:
+            results = [self._finish_image(fields, resizes[0], normalized, merge)]
+            return results if self.head.batched else results[0]
+        edges = [0, *accumulate(counts)]
+
+        def finish_images(start: int, stop: int) -> list[Detections]:
+            spans = ((slice(edges[i], edges[i + 1]), resizes[i]) for i in range(start, stop))
+            return [
+                self._finish_image(
+                    [None if each is None else each[span] for each in fields],
+                    resize,
+                    normalized,
+                    merge,
+                )
+                for span, resize in spans
+            ]
+
+        # Other threads are not on the caller's CUDA stream, and short calls just fight for the GIL
+        nanoseconds = 50 * (edges[-1] - 200 * len(counts)) * (self.route.xp is np)
+        return [
+            each
+            for share in workers.split(finish_images, len(counts), nanoseconds)
+            for each in share
+        ]
+
+    def _finish_image(
+        self, fields: Any, resize: Resize | None, normalized: bool, merge: bool
+    ) -> Detections:
+        route, settings = self.route, self.settings
+        boxes, scores, labels, rows, keypoints, extras = fields
+        classes = None if settings.class_agnostic else labels
+        cap = min(settings.cap, len(scores))
+        kept = route.backend.nms(boxes, scores, classes, settings.threshold, math.nan, cap)
+        if kept is None:
+            raise self._bad_row(boxes, scores, rows)
+        if merge:
+            options = {"keypoints": keypoints, "idxs": classes, "max_output": cap}
+            kept, boxes, *points = weighted_nms(boxes, scores, settings.threshold, **options)
+            keypoints = points[0] if points else None
+        else:
+            boxes = boxes.take(kept, axis=0) if route.xp is np else boxes[kept]
+            keypoints = None if keypoints is None else keypoints[kept]
+        if resize is not None:
+            constants = way_back(resize, normalized)
+            if keypoints is not None:
+                keypoints = rescale_points(route.xp, keypoints, constants)
+            if settings.clip:
+                constants += float(resize.image_size[0]), float(resize.image_size[1])
+            name = "rescale_and_clip" if settings.clip else "rescale"
+            boxes = route.backend.map_boxes(name, (boxes,), constants, boxes.shape)
+        restore = route.restore
+        return Detections(
+            restore(boxes),
+            restore(scores[kept]),
+            restore(labels[kept]),
+            restore(rows[kept]),
+            None if keypoints is None else restore(keypoints),
+            None if extras is None else restore(extras[kept]),
+        )
+
+    def _bad_row(self, boxes: Array, scores: Array, rows: Array) -> ValueError:
+        boxes, scores = host_copy("boxes", boxes), host_copy("scores", scores)
+        place = int((~np.isfinite(boxes).all(axis=1) | np.isnan(scores)).argmax())
+        return ValueError(
+            f"row {int(rows[place])} of the head gives the box {boxes[place].tolist()} and the "
+            f"score {scores[place]}: boxes must be finite, and scores must not be NaN"
+        )
+
+
+class Candidates:
+    """The rows of a head that passed the threshold, as `select` gives them.
+
+    For a batch, the candidates of all images are in one list.
+    """
+
+    def __init__(self, selection: Selection) -> None:
+        self._selection = selection
+
+    def __len__(self) -> int:
+        return len(self._selection.found.rows)
+
+    @outside_graphs
+    def take(self, output: ArrayLike | Quantized) -> Array:
+        """Each candidate's row of `(N, K)` or `(B, N, K)`, such as its offsets, as floats."""
+        route, (entered,) = enter(output=output)
+        self._require_library("output", route)
+        with self._selection.route.scope():
+            return self._selection.route.restore(self._selection.take(entered))
+
+    @outside_graphs
+    def finish(
+        self,
+        boxes: ArrayLike,
+        *,
+        keypoints: ArrayLike | None = None,
+        extras: ArrayLike | None = None,
+        normalized: bool = False,
+        merge: bool = False,
+    ) -> Any:
+        """Suppress and map back: `Detections`, or a list of them for a batch.
+
+        Args:
+            boxes: The candidates' decoded xyxy boxes, `(K, 4)`.
+            keypoints: Their `(K, P, 2)` or `(K, P, 3)`, in the units of the boxes.
+            extras: Their `(K, ...)`, to be carried along unchanged.
+            normalized: Whether the units are fractions of the input, rather than its pixels.
+            merge: Average overlapping boxes and keypoints, as `weighted_nms` does.
+        """
+        given = {"boxes": boxes, "keypoints": keypoints, "extras": extras}
+        names = tuple(name for name, value in given.items() if value is not None or name == "boxes")
+        route, arrays = _door(names).enter(*(given[name] for name in names))
+        self._require_library("boxes", route)
+        for name, array in zip(names, arrays, strict=True):
+            if len(array) != len(self):
+                raise length_error(name, array, self)
+            given[name] = array
+        with self._selection.route.scope():
+            return self._selection.finish(**given, normalized=normalized, merge=merge)
+
+    def _require_library(self, name: str, route: Route) -> None:
+        if route.xp is not self._selection.route.xp:
+            raise TypeError(f"{name} must be in the library and on the device of the scores")
+
+
+@outside_graphs
+def select(
+    scores: ArrayLike | Quantized,
+    *,
+    objectness: ArrayLike | Quantized | None = None,
+    activation: str | None = None,
+    background: int | None = None,
+    **options: Unpack[Options],
+) -> Candidates:
+    """The first step of a head of your own: find the rows whose score passes.
+
+    Decode the rows that `Candidates.take` gives, and hand the boxes to `Candidates.finish`.
+
+    Args:
+        scores: `(N, C)` or `(B, N, C)`. Any view will do, such as a slice or a transpose; it is
+            read in place.
+        objectness: `(N,)` or `(B, N)`, a factor of every class's score.
+        activation: None for probabilities, "sigmoid" (for `objectness` too) or "softmax".
+        background: The column that is no class: 0, -1 or None.
+    """
+    route, outputs = enter(
+        scores=scores, **{} if objectness is None else {"objectness": objectness}
+    )
+    scoring = Scoring(outputs[0], outputs[1] if outputs[1:] else None, activation, background)
+    with route.scope():
+        return Candidates(Selection(route, scoring, Settings(**options)))

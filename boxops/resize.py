@@ -1,0 +1,95 @@
+"""How an image was fitted to a network's input, and the way there and back for coordinates."""
+
+from dataclasses import dataclass
+from typing import Any, Literal
+
+from . import _checks
+from ._arrays import NUMBERS, Array, ArrayLike, Door, shape_error
+
+_COORDINATES = Door({"coordinates": NUMBERS})
+
+
+@dataclass(frozen=True, init=False)
+class Resize:
+    """One description of the fit, for preprocessing and for mapping results back.
+
+    To preprocess, resize the image to `resized_size` and pad it by `padding`.
+
+    Args:
+        image_size: (height, width) of the original image.
+        input_size: (height, width) of the network's input, or one number for a square.
+        mode: "stretch" fills the input. "top_left" and "center" keep the aspect ratio, and say
+            where in the input the image lies.
+
+    Attributes:
+        resized_size: (height, width) of the image within the input, in whole pixels.
+        scale: The factors (x, y) from the image to that size.
+        padding: (left, top, right, bottom), in whole pixels.
+    """
+
+    image_size: tuple[int, int]
+    input_size: tuple[int, int]
+    mode: str
+    resized_size: tuple[int, int]
+    scale: tuple[float, float]
+    padding: tuple[int, int, int, int]
+
+    def __init__(
+        self,
+        image_size: ArrayLike,
+        input_size: ArrayLike,
+        mode: Literal["stretch", "top_left", "center"],
+    ) -> None:
+        _checks.choice("mode", mode, ("stretch", "top_left", "center"))
+        height, width = _checks.pixel_size("image_size", image_size)
+        rows, columns = _checks.pixel_size("input_size", input_size)
+        ratio = min(rows / height, columns / width)
+        fitted = max(round(height * ratio), 1), max(round(width * ratio), 1)
+        new_height, new_width = (rows, columns) if mode == "stretch" else fitted
+        spare_x, spare_y = columns - new_width, rows - new_height
+        left, top = (spare_x // 2, spare_y // 2) if mode == "center" else (0, 0)
+        vars(self).update(
+            image_size=(height, width),
+            input_size=(rows, columns),
+            mode=mode,
+            resized_size=(new_height, new_width),
+            scale=(new_width / width, new_height / height),
+            padding=(left, top, spare_x - left, spare_y - top),
+        )
+
+    def to_input(self, coordinates: ArrayLike) -> Array:
+        """From image pixels to input pixels.
+
+        The last axis holds a box (x1, y1, x2, y2), a point (x, y), or (x, y, confidence).
+        """
+        (left, top, _, _), (fx, fy) = self.padding, self.scale
+        return _map(coordinates, (left / fx, top / fy, fx, fy))
+
+    def to_image(self, coordinates: ArrayLike) -> Array:
+        """From input pixels to image pixels, unclipped: the inverse of `to_input`."""
+        return _map(coordinates, way_back(self, normalized=False))
+
+
+def way_back(resize: Resize, normalized: bool) -> tuple[float, ...]:
+    """The constants of the "rescale" formula, from input pixels or from fractions of the input."""
+    (left, top, _, _), (fx, fy) = resize.padding, resize.scale
+    rows, columns = resize.input_size if normalized else (1, 1)
+    return -left / columns, -top / rows, columns / fx, rows / fy
+
+
+def rescale_points(xp: Any, points: Array, constants: tuple[float, ...]) -> Array:
+    dx, dy, fx, fy = constants
+    rest = [points[..., 2]] if points.shape[-1] == 3 else []
+    return xp.stack([(points[..., 0] + dx) * fx, (points[..., 1] + dy) * fy, *rest], axis=-1)
+
+
+def _map(coordinates: ArrayLike, constants: tuple[float, ...]) -> Array:
+    route, (values,) = _COORDINATES.enter(coordinates)
+    if tuple(values.shape) == (0,):
+        values = route.xp.reshape(values, (0, 4))
+    if tuple(values.shape[-1:]) == (4,):
+        return route.restore(route.backend.map_boxes("rescale", (values,), constants, values.shape))
+    if tuple(values.shape[-1:]) not in ((2,), (3,)):
+        raise shape_error("coordinates", "(..., 4), (..., 2) or (..., 3)", values.shape)
+    with route.scope():
+        return route.restore(rescale_points(route.xp, values, constants))

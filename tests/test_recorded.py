@@ -1,0 +1,81 @@
+"""Real detectors' own detections, from the folder of recorded outputs that BOXOPS_DATA names."""
+
+import os
+from pathlib import Path
+
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+
+import boxops
+from boxops import Resize, heads
+
+pytestmark = pytest.mark.skipif("BOXOPS_DATA" not in os.environ, reason="BOXOPS_DATA is not set")
+
+
+def recorded(model):
+    """For each image, the model's arrays with the image's name taken off their keys."""
+    arrays = dict(np.load(Path(os.environ["BOXOPS_DATA"], "detectors", f"{model}.npz")))
+    images = [key.removesuffix("image_hw") for key in arrays if key.endswith("_image_hw")]
+    assert images
+    return [{key.removeprefix(image): array for key, array in arrays.items()} for image in images]
+
+
+def test_yolox():
+    for data in recorded("yolox"):
+        found = heads.yolox(
+            data["raw"], data["input_size"], score_threshold=0.01, iou_threshold=0.65
+        )
+        assert_array_equal(found.indices, data["tv_keep"])
+
+
+def test_quantised_ssd():
+    for data in recorded("ssd"):
+        found = heads.ssd(
+            heads.Quantized(data["box_q"], *data["box_quant"]),
+            heads.Quantized(data["score_q"], *data["score_quant"]),
+            boxops.box_convert(data["anchors"][:, [1, 0, 3, 2]], "cxcywh", "xyxy"),
+            offset_order="yx",
+            score_threshold=1e-8,
+            iou_threshold=0.6,
+            class_agnostic=True,
+            max_detections=10,
+            resize=Resize(data["image_hw"], 300, "stretch"),
+            clip=False,
+        )
+        assert_allclose(
+            found.boxes,
+            (data["ref_boxes"] * np.tile(data["image_hw"], 2))[:, [1, 0, 3, 2]],
+            atol=0.01,
+        )
+        assert_allclose(found.scores, data["ref_scores"], atol=1e-6)
+        assert_array_equal(found.labels, data["ref_classes"])
+
+
+def test_ultraface_without_a_cap():
+    for data in recorded("ultraface"):
+        found = heads.ssd(
+            data["loc"],
+            data["logits"],
+            boxops.box_center_to_corner(data["anchors"]),
+            activation="softmax",
+            score_threshold=0.7,
+            iou_threshold=0.3,
+            resize=Resize(data["image_hw"], (480, 640), "stretch"),
+            clip=False,
+        )
+        assert_allclose(found.boxes, data["uncapped_boxes"], atol=0.01)
+        assert_allclose(found.scores, data["uncapped_scores"], atol=1e-6)
+
+
+def test_blazeface():
+    for data in recorded("blazeface"):
+        found = heads.blazeface(data["raw"], data["logits"], data["anchors"], 192)
+        # The reference was padded by fractions of a pixel, which a Resize does not describe.
+        start, end = data["padding"][:2], data["padding"][2:]
+        for ours, name in (found.boxes, "ref_boxes"), (found.keypoints, "ref_keypoints"):
+            points = (
+                (ours.reshape(-1, 2) / 192 - start) / (1 - start - end) * data["image_hw"][::-1]
+            )
+            assert_allclose(points, data[name].reshape(-1, 2), atol=0.01)
+        assert_allclose(found.scores, data["ref_scores"], atol=1e-6)
