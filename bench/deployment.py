@@ -71,6 +71,18 @@ def heads(source):
             lambda a, b: close(a[0].boxes, b[0][:, :4]),
         )
 
+    given = [(_as_yolov8(raw), 0.25) for raw in source.yolox()]
+    peer = {"NumPy's max": on_numpy(lambda head, _: head[0, 4:].max(axis=0))}
+    yield Case(
+        "yolov8 at 640, score 0.25, against one read of the scores",
+        1 / 1.5,
+        given,
+        ours,
+        peer,
+        "NumPy's max",
+        lambda a, b: a[0].scores[0] == b.max(),
+    )
+
 
 def variants(source):
     def opencv(boxes, scores):

@@ -133,7 +133,7 @@ def onnx_nms(
         "cxcywh_to_xyxy" if center_point_box else "ordered", (given,), (), given.shape
     )
 
-    parts = [np.empty((0, 3), np.int64)]
+    parts = []
     for image in range(images):
         selected = route.backend.nms_per_class(
             corners[image], scores[image], threshold, floor, min(cap, count)
@@ -144,7 +144,9 @@ def onnx_nms(
             _checks.finite_boxes("boxes as corners", corners)
         selected[:, 0] = image
         parts.append(selected)
-    return route.restore(np.concatenate(parts))
+    return route.restore(
+        parts[0] if images == 1 else np.concatenate([np.empty((0, 3), np.int64), *parts])
+    )
 
 
 @outside_graphs

@@ -12,6 +12,8 @@ import numpy as np
 from .. import _generic, _threads
 from . import gpu
 
+_NO_SCOPE = contextlib.nullcontext()
+
 P = ParamSpec("P")
 T = TypeVar("T")
 
@@ -35,7 +37,7 @@ class Route:
         """Operations in `xp` go inside this, as CuPy runs them on the current device only."""
         if type(self.backend) is gpu.CuPyBridge:
             return self.backend.scope()
-        return contextlib.nullcontext()
+        return _NO_SCOPE
 
 
 class _Unimported:

@@ -43,5 +43,5 @@ def map_boxes(
     count, first, second = as_cycles(np, inputs)
     kernel = _map_kernel(name, len(inputs) == 2, len(constants))[out.dtype]
     nanoseconds = count * (1 + len(constants))
-    workers.split(kernel, count, nanoseconds, first, second, constants, out.reshape(-1))
+    workers.split(kernel, count, nanoseconds, first, second, constants, out.ravel())
     return out

@@ -11,12 +11,14 @@ import numpy as np
 
 from .._screening import Screen
 from .._threads import workers
-from .compiler import OutInts, OutReals, Real, StridedScores, inlined, kernel_family
+from .compiler import OutInt32s, OutInts, OutReals, Real, StridedScores, inlined, kernel_family
 from .simd import (
     LANES,
     bits,
     broadcast,
+    cast,
     item,
+    lane_numbers,
     largest,
     load,
     load_part,
@@ -24,19 +26,12 @@ from .simd import (
     maximum,
     minimum,
     set_item,
-    smallest,
-    stack_array,
     store,
     where,
 )
 
-BLOCK = 1024  # rows whose running best stays in the cache while the classes stream past
-FLOAT32, FLOAT64 = np.dtype(np.float32), np.dtype(np.float64)
-
-
-@inlined
-def _value(scores: Any, at: int, like: Any) -> Any:
-    return smallest(broadcast(like, item(scores, at)))
+GROUP = 4  # columns read together, for one update of the running best
+FLOAT32, FLOAT64, INT64 = np.dtype(np.float32), np.dtype(np.float64), np.dtype(np.int64)
 
 
 @inlined
@@ -64,30 +59,37 @@ def _label_in_row(scores: Any, at: int, step: int, classes: int, best: Any) -> i
             if found:
                 return label + lowest_bit(found)
             label += LANES
-    while _value(scores, at + label * step, best) != best:
+    while cast(best, item(scores, at + label * step)) != best:
         label += 1
     return label
 
 
 @inlined
 def _best_in_columns(
-    scores: Any, at: int, step: int, classes: int, size: int, low: Any, bests: Any, labels: Any
+    scores: Any, at: int, step: int, classes: int, low: Any, bests: Any, groups: Any
 ) -> bool:
-    """Fill `bests` and `labels` for `size` adjacent rows, and tell whether all scores are sound."""
-    for row in range(0, size, LANES):
-        store(bests, row, -math.inf)
-        store(labels, row, 0.0)
+    """For `LANES` or more adjacent rows, find the best score and the group of columns that has it.
+
+    Tells whether all scores are sound.
+    """
+    last = len(bests) - LANES
+    for row in range(len(bests)):
+        set_item(bests, row, -math.inf)
+        set_item(groups, row, 0)
     sound = broadcast(low, 0.0) == 0.0
-    for column in range(0, classes, 2):  # in pairs, which halves the traffic of the running best
-        partner = min(column + 1, classes - 1)
-        for row in range(0, size, LANES):
-            first = broadcast(low, load_part(scores, at + column * step + row, size - row))
-            second = broadcast(low, load_part(scores, at + partner * step + row, size - row))
-            sound = sound & (first >= low) & (second >= low)
-            best, label = load(bests, row), load(labels, row)
-            label, best = where(first > best, column, label), maximum(first, best)
-            store(labels, row, where(second > best, partner, label))
-            store(bests, row, maximum(second, best))
+    for group in range(0, classes, GROUP):
+        a, b = at + group * step, at + min(group + 1, classes - 1) * step
+        c, d = at + min(group + 2, classes - 1) * step, at + min(group + 3, classes - 1) * step
+        for start in range(0, len(bests), LANES):
+            row = min(start, last)
+            w, x = broadcast(low, load(scores, a + row)), broadcast(low, load(scores, b + row))
+            y, z = broadcast(low, load(scores, c + row)), broadcast(low, load(scores, d + row))
+            sound = sound & ((w >= low) & (x >= low)) & ((y >= low) & (z >= low))
+            top, best = maximum(maximum(w, x), maximum(y, z)), load(bests, row)
+            # As a plain `where` this becomes a masked store, which is slow on AMD processors.
+            raised = where(top > best, broadcast(groups, group), 0)
+            store(groups, row, maximum(raised, load(groups, row)))
+            store(bests, row, maximum(top, best))
     return bits(sound) == 255
 
 
@@ -105,51 +107,66 @@ def _screen(by_column: bool, combines: bool, subtracts: bool) -> Callable[..., i
         rows: OutInts,
         labels: OutInts,
         values: OutReals,
+        groups: OutInt32s,
     ) -> int:
         """Fill in the rows that pass, and return their number, or -1 for bad input."""
         count, classes, size = scores.shape[1], scores.shape[2], scores.itemsize
         start, row_step = image * scores.strides[0] // size, scores.strides[1] // size
-        step, other_step = scores.strides[2] // size, further.strides[1] // size
-        other_start = image * further.strides[0] // size
-        bests, best_labels = stack_array(values, BLOCK), stack_array(values, BLOCK)
-        stored_low = minimum(low / scale + zero, 0.0)  # idle lanes hold 0, and must pass
+        other_start, other_step = image * further.strides[0] // size, further.strides[1] // size
+        step, stored_low = scores.strides[2] // size, low / scale + zero
+        if by_column and not _best_in_columns(
+            scores, start, step, classes, stored_low, values, groups
+        ):
+            return -1
+
+        # First a list of the rows that could pass, with no branch to hold up the loads.
+        hopeful, sound = 0, True
+        if by_column and not combines:
+            for row in range(0, count, LANES):
+                lanes = (load_part(values, row, count - row) - zero) * scale
+                waiting = (
+                    bits((lanes <= minimum(high, floor)) | (lane_numbers() >= count - row)) ^ 255
+                )
+                while waiting:
+                    set_item(rows, hopeful, row + lowest_bit(waiting))
+                    hopeful, waiting = hopeful + 1, waiting & (waiting - 1)
+        else:
+            for row in range(count):
+                set_item(rows, hopeful, row)
+                if combines and not subtracts:
+                    other = (
+                        cast(zero, item(further, other_start + row * other_step)) - zero
+                    ) * scale
+                    sound &= (other >= low) & (other <= high)
+                    hopeful += (other * high > floor) | (floor < 0)
+                else:
+                    hopeful += 1
+
         found = 0
-        for row in range(count):
-            at, place = start + row * row_step, row & (BLOCK - 1)
-            if by_column and place == 0:
-                length = min(BLOCK, count - row)
-                if not _best_in_columns(
-                    scores, at, step, classes, length, stored_low, bests, best_labels
-                ):
-                    return -1
-            other = zero
-            if combines:
-                other = (_value(further, other_start + row * other_step, zero) - zero) * scale
-                if not low <= other <= high:
-                    return -1
-                if not subtracts and other * high <= floor and floor >= 0:
-                    continue  # no class can lift this row, so its scores stay unread
+        for place in range(hopeful):
+            row = item(rows, place)
+            at = start + row * row_step
             best = (
-                item(bests, place)
+                item(values, row)
                 if by_column
                 else _best_in_row(scores, at, step, classes, stored_low)
             )
             value = (best - zero) * scale
-            if not value <= high:
-                return -1
-            combined = value
+            sound &= value <= high
             if combines:
-                combined = value - other if subtracts else value * other
-            if combined <= floor:
-                continue
-            set_item(rows, found, row)
-            set_item(values, found, combined)
-            if by_column:
-                set_item(labels, found, item(best_labels, place))
-            else:
-                set_item(labels, found, _label_in_row(scores, at, step, classes, best))
-            found += 1
-        return found
+                other = (cast(zero, item(further, other_start + row * other_step)) - zero) * scale
+                sound &= other == other
+                value = value - other if subtracts else value * other
+            if not sound:
+                break
+            if not value <= floor:
+                first = item(groups, row) if by_column else 0
+                label = _label_in_row(scores, at + first * step, step, classes - first, best)
+                set_item(rows, found, row)
+                set_item(labels, found, first + label)
+                set_item(values, found, value)
+                found += 1
+        return found if sound else -1
 
     return screen_image
 
@@ -162,15 +179,15 @@ def screen(scores: Any, further: Any, rule: Screen) -> Any:
     """
     images, count, _ = scores.shape
     real = FLOAT64 if scores.dtype == FLOAT64 else FLOAT32
-    by_column = scores.strides[1] == scores.itemsize
+    by_column = scores.strides[1] == scores.itemsize and count >= LANES
     combines = further is not None
     kernel = _screen(by_column, combines, rule.subtracts)[real, scores.dtype]
     inputs, limits = (scores, further if combines else scores), rule[:5]
 
     def one(image: int) -> Any:
-        rows, labels = np.empty(count, np.int64), np.empty(count, np.int64)
-        values = np.empty(count, real)
-        found = kernel(*inputs, image, *limits, rows, labels, values)
+        rows, labels = np.empty(count, INT64), np.empty(count, INT64)
+        values, groups = np.empty(count, real), np.empty(count * by_column, np.int32)
+        found = kernel(*inputs, image, *limits, rows, labels, values, groups)
         return None if found < 0 else ([found], rows[:found], labels[:found], values[:found])
 
     if images == 1:

@@ -45,10 +45,7 @@ def yolox(
     grids.check_rows(head, size, strides)
     with route.scope():
         found = _with_objectness(route, head, settings)
-        if (
-            len(head.values)
-            and head.meaning(route.xp, head.values[0, -1, :2]).max() > LARGEST_CELL_SHIFT
-        ):
+        if len(head.values) and head.number(0, -1, 0) > LARGEST_CELL_SHIFT:
             raise ValueError("output holds boxes that are decoded already; use heads.yolov5 for it")
         cells = grids.cells_of(found, size, strides, 0.0, 1, "xyxy")
         return found.finish(

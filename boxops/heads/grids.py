@@ -15,7 +15,9 @@ from .pipeline import Selection
 def check_rows(
     output: Output, size: tuple[int, int], strides: tuple[int, ...], per_cell: int = 1
 ) -> None:
-    expected = per_cell * sum(-(-size[0] // stride) * -(-size[1] // stride) for stride in strides)
+    expected = 0
+    for stride in strides:
+        expected += per_cell * -(-size[0] // stride) * -(-size[1] // stride)
     _, rows, columns = output.values.shape
     if rows != expected:
         cause = (

@@ -81,6 +81,8 @@ class Settings:
         return self.resize
 
     def require_input_size(self, size: tuple[int, int]) -> None:
+        if self.resize is None:
+            return
         for resize in self.resize if isinstance(self.resize, Sequence) else [self.resize]:
             if isinstance(resize, Resize) and resize.input_size != size:
                 raise ValueError(

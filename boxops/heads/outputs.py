@@ -49,6 +49,9 @@ class Output:
         floats = stored if stored.dtype == xp.float64 else xp.astype(stored, xp.float32)
         return (floats - self.zero) * self.scale
 
+    def number(self, *index: int) -> float:
+        return (float(self.values[index]) - self.zero) * self.scale
+
     def error(self, expected: str, hint: str = "") -> ValueError:
         return shape_error(self.name, expected, self.values.shape[not self.batched :], hint)
 

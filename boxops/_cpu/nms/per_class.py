@@ -5,54 +5,68 @@ from typing import Any
 import numpy as np
 
 from ..compiler import Kernel, OutInts, OutReals, OutRows, Real, Rows
-from ..simd import LANES, bits, item, lane_numbers, load_part, lowest_bit, set_item
+from ..simd import LANES, bits, item, load, lowest_bit, set_item
 from . import nms
+
+STEP = 4 * LANES
 
 
 @Kernel
-def _passing(
+def _next_class(
     boxes: Rows,
     scores: Rows,
-    row: int,
+    first: int,
     floor: Real,
     places: OutInts,
     some: OutRows,
     values: OutReals,
-) -> int:
-    """Copy out the candidates of a row, NaN included, and return their number."""
-    count, found = len(boxes), 0
-    for at in range(0, count, LANES):
-        failing = load_part(scores, row * count + at, count - at) <= floor
-        passing = bits(failing | (lane_numbers() >= count - at)) ^ 255
-        while passing:
-            place = at + lowest_bit(passing)
-            passing &= passing - 1
-            set_item(places, found, place)
-            set_item(values, found, item(scores, row * count + place))
-            for corner in range(4):
-                set_item(some, 4 * found + corner, item(boxes, 4 * place + corner))
-            found += 1
-    return found
+) -> tuple[int, int]:
+    """Copy out the next row that has candidates, NaN included. Returns it and their number."""
+    count = len(boxes)
+    for row in range(first, len(scores)):
+        found = 0
+        for start in range(0, count, STEP):
+            passing = 0
+            if start + STEP <= count:  # most steps hold nothing, and cost one branch
+                failing = load(scores, row * count + start) <= floor
+                for at in range(LANES, STEP, LANES):
+                    failing = failing & (load(scores, row * count + start + at) <= floor)
+                if bits(failing) == 255:
+                    continue
+            for place in range(start, min(start + STEP, count)):
+                passing |= (not item(scores, row * count + place) <= floor) << (place - start)
+            while passing:
+                place = start + lowest_bit(passing)
+                passing &= passing - 1
+                set_item(places, found, place)
+                set_item(values, found, item(scores, row * count + place))
+                for corner in range(4):
+                    set_item(some, 4 * found + corner, item(boxes, 4 * place + corner))
+                found += 1
+        if found:
+            return row, found
+    return len(scores), 0
 
 
 def nms_per_class(boxes: Any, scores: Any, threshold: float, floor: float, cap: int) -> Any:
-    """(K, 3) rows of (0, class, box), by class and then best first, or None for bad input."""
-    if not np.isfinite(boxes).all():
-        return None
+    """(K, 3) rows of (0, class, box), by class and then best first, or None for a bad candidate."""
+    count, kernel = len(boxes), _next_class[boxes.dtype]
     places, some, values = (
-        np.empty(len(boxes), np.int64),
+        np.empty(count, np.int64),
         np.empty_like(boxes),
-        np.empty_like(scores, shape=len(boxes)),
+        np.empty(count, boxes.dtype),
     )
-    kernel, parts = _passing[boxes.dtype], [places[:0]] * len(scores)
-    for row in range(len(scores)):
-        if found := kernel(boxes, scores, row, floor, places, some, values):
-            kept = nms(some[:found], values[:found], None, threshold, floor, cap)
-            if kept is None:
-                return None
-            parts[row] = places[kept]
-    sizes = list(map(len, parts))
-    selected = np.zeros((sum(sizes), 3), np.int64)
-    if len(selected):
-        selected[:, 1], selected[:, 2] = np.arange(len(parts)).repeat(sizes), np.concatenate(parts)
+    row, rows, parts = -1, [], []
+    while row + 1 < len(scores):
+        row, found = kernel(boxes, scores, row + 1, floor, places, some, values)
+        kept = nms(some[:found], values[:found], None, threshold, floor, cap)
+        if kept is None:
+            return None
+        rows.append(row)
+        parts.append(places[kept])
+    selected, start = np.zeros((sum(map(len, parts)), 3), np.int64), 0
+    for row, part in zip(rows, parts, strict=True):
+        selected[start : start + len(part), 1] = row
+        selected[start : start + len(part), 2] = part
+        start += len(part)
     return selected

@@ -195,7 +195,7 @@ def _suppress(metric: str) -> Callable[..., Any]:
                         fit = fit & (unfit ^ -1) & load(sets, alive + word)
                         store(suspects, word - first, fit)
                         occupied |= bits(fit != 0) << (word - first)
-                    # One loop with no branch inside: a mispredicted one costs as much as three tests.
+                    # No branch in this loop: a mispredicted one costs as much as three tests.
                     while occupied:
                         place = lowest_bit(occupied)
                         pending = item(suspects, place)

@@ -9,6 +9,7 @@ LLVM lowers them to whatever the processor has.
 from .functions import (
     bits,
     broadcast,
+    cast,
     count_bits,
     float_bits,
     lane_numbers,
@@ -38,6 +39,7 @@ __all__ = [
     "LANES",
     "bits",
     "broadcast",
+    "cast",
     "count_bits",
     "float_bits",
     "item",

@@ -93,6 +93,12 @@ def broadcast(emit: Emitter) -> ir.Value:
     return emit.operand(1, emit.result)
 
 
+@primitive(lambda like, value: like)
+def cast(emit: Emitter) -> ir.Value:
+    """A scalar in the type of the scalar `like`."""
+    return emit.operand(1, emit.result)
+
+
 @primitive(lambda: Lanes(types.int32))
 def lane_numbers(emit: Emitter) -> ir.Value:
     return indices(range(LANES))
