@@ -15,6 +15,8 @@ GROUPS = (
     "heads",
     "variants",
     "dropin",
+    "assigners",
+    "losses",
     "resources",
 )
 
@@ -37,7 +39,7 @@ def main() -> int:
     for name in ("OMP_NUM_THREADS", "RAYON_NUM_THREADS", "MKL_NUM_THREADS", "NUMBA_NUM_THREADS"):
         os.environ[name] = "1"
     os.environ |= {"YOLO_OFFLINE": "true", "ORT_DISABLE_TELEMETRY": "1"}
-    from . import cases, deployment, inputs, resources, timing
+    from . import cases, deployment, inputs, resources, timing, training
 
     source = inputs.Recorded(options.data) if options.data else inputs.Generated()
     groups = options.groups or GROUPS
@@ -46,7 +48,7 @@ def main() -> int:
         case
         for name in groups
         if name != "resources"
-        for case in (vars(cases) | vars(deployment))[name](source)
+        for case in (vars(cases) | vars(deployment) | vars(training))[name](source)
     )
     agreed = timing.report(chosen, options.seconds, options.verbose)
     if "resources" in groups:

@@ -41,6 +41,24 @@ def tiny_ssd_anchors():
     return np.concatenate(levels, axis=1)
 
 
+def pyramid(side):
+    """The sizes and strides of the three feature maps of a square input."""
+    return [side // 8, side // 16, side // 32], [8, 16, 32]
+
+
+def predictions(labels, points, strides):
+    """Boxes and 80 class scores of a half-trained head, whose points guess a nearby object."""
+    random, centres = np.random.default_rng(0), boxops.box_corner_to_center(labels[:, 1:])[:, :2]
+    nearest = labels[((points[:, None] - centres) ** 2).sum(axis=-1).argmin(axis=1)]
+    own = boxops.decode_distances(points, random.uniform(1, 3, (len(points), 4)), strides)
+    skill = random.uniform(0.3, 1, (len(points), 1))
+    scores = random.random((len(points), 80), np.float32) * 0.01
+    scores[np.arange(len(points)), nearest[:, 0].astype(int)] = skill[:, 0] * random.random(
+        len(points)
+    )
+    return (skill * nearest[:, 1:] + (1 - skill) * own).astype(np.float32), scores
+
+
 def without_ties(head):
     """d2l's sort is unstable, so equal scores are told apart, in the order of their anchors."""
     probabilities, offsets, anchors = head
@@ -88,7 +106,7 @@ class Recorded:
         for note in coco["annotations"]:
             box = boxops.box_convert(note["bbox"], "xywh", "xyxy") / sizes[note["image_id"]]
             rows[note["image_id"]].append([note["category_id"], *box])
-        self._labels = [np.array(each, np.float32) for each in rows.values()]
+        self.images = [np.array(each, np.float32) for each in rows.values()]
 
     def candidates(self, fewest, most, several_classes=False):
         """(boxes, scores, classes) of images with so many candidates."""
@@ -106,7 +124,7 @@ class Recorded:
 
     def labels(self, objects, images=ROTATION):
         """(images, objects, 5): an image's own objects, topped up from the next images."""
-        pools = (np.vstack(self._labels[i:] + self._labels[:i]) for i in range(images))
+        pools = (np.vstack(self.images[i:] + self.images[:i]) for i in range(images))
         return np.stack([pool[:objects] for pool in pools])
 
     def yolox(self):

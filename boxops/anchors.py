@@ -8,7 +8,7 @@ import numpy as np
 from . import _checks
 from ._arrays import Array, ArrayLike, arrays_like, host_copy
 
-_DEFAULT = np.empty(0, np.float32)
+NUMPY_FLOAT32 = np.empty(0, np.float32)
 
 
 def multibox_prior(
@@ -47,7 +47,7 @@ def multibox_prior(
     shapes = np.array([(-x, -y, x, y) for x, y in halves])
     xs, ys = np.arange(0.5, width) / width, np.arange(0.5, height) / height
     if like is None:
-        route, grid = arrays_like("data", data if is_image else _DEFAULT, xs, ys, shapes)
+        route, grid = arrays_like("data", data if is_image else NUMPY_FLOAT32, xs, ys, shapes)
     else:
         route, grid = arrays_like("like", like, xs, ys, shapes)
     return route.restore(route.xp.reshape(route.backend.anchor_grid(*grid), shape))

@@ -50,7 +50,9 @@ class Detections:
         if isinstance(key, slice):
             key = np.arange(len(self))[key]  # torch has no negative steps
         mask_or_places = host_copy("the index", key)
-        places = np.arange(len(self))[mask_or_places if mask_or_places.size else slice(0)]
+        places = np.arange(len(self))[mask_or_places if mask_or_places.size else slice(0)].reshape(
+            -1
+        )
         fields = (getattr(self, field.name) for field in dataclasses.fields(self))
         return Detections(*(None if each is None else take_rows(each, places) for each in fields))
 

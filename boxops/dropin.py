@@ -82,7 +82,8 @@ def _opencv(
         if values is not None and len(values) != len(sized):
             raise _checks.length_error(name, values, sized)
     boxes = as_corners(route, sized.astype(np.float64, copy=False), "xywh")
-    scores, backend = scores.astype(np.float32, copy=False), route.backend
+    with np.errstate(over="ignore"):
+        scores, backend = scores.astype(np.float32, copy=False), route.backend
     adapts = eta < 1 and threshold > 0.5
     if adapts or 0 < top_k < len(boxes):
         kept = backend.nms(boxes, scores, None, 1.0, floor, top_k if top_k > 0 else len(boxes))
@@ -116,7 +117,7 @@ def onnx_nms(
     `boxes` is `(B, N, 4)`, as two opposite corners (y, x, y, x), or as cxcywh with
     `center_point_box=1`. `scores` is `(B, C, N)`. As in ONNX, the default cap of 0 selects nothing.
     """
-    cap = max(int(_checks.number("max_output_boxes_per_class", max_output_boxes_per_class)), 0)
+    cap = max(_checks.number("max_output_boxes_per_class", max_output_boxes_per_class), 0)
     threshold = _checks.number("iou_threshold", iou_threshold, 0, 1)
     floor = (
         math.nan if score_threshold is None else _checks.number("score_threshold", score_threshold)
@@ -136,7 +137,7 @@ def onnx_nms(
     parts = []
     for image in range(images):
         selected = route.backend.nms_per_class(
-            corners[image], scores[image], threshold, floor, min(cap, count)
+            corners[image], scores[image], threshold, floor, int(min(cap, count))
         )
         if selected is None:
             _checks.finite_boxes("boxes", given)
@@ -172,7 +173,11 @@ def non_max_suppression(
     """
     if rotated:
         raise NotImplementedError("rotated=True is not supported")
-    if isinstance(prediction, list | tuple) and getattr(prediction[0], "ndim", 0) == 3:
+    if (
+        isinstance(prediction, list | tuple)
+        and prediction
+        and getattr(prediction[0], "ndim", 0) == 3
+    ):
         prediction = prediction[0]
     conf_thres, iou_thres = (
         _checks.number("conf_thres", conf_thres, 0, 1),
@@ -185,7 +190,9 @@ def non_max_suppression(
         raise stored.error("(B, 4 + nc + extra, N)")
     with route.scope():
         if end2end or stored.values.shape[2] == 6:
-            results = [_filtered(route, rows, settings) for rows in stored.values]
+            results = [
+                _filtered(route, rows, settings) for rows in stored.meaning(route.xp, stored.values)
+            ]
         else:
             results = _suppressed(
                 route, stored.viewed(stored.values.swapaxes(1, 2)), settings, nc, max_nms
@@ -195,7 +202,12 @@ def non_max_suppression(
 
 
 def _filtered(route: Route, rows: Array, settings: Settings) -> tuple[Array, Array]:
+    if rows.shape[1] < 6:
+        raise shape_error("prediction", "(B, N, 6 or more) for an end-to-end model", rows.shape)
     xp, wanted = route.xp, rows[:, 4] > settings.floor
+    if xp.any(xp.isnan(rows[:, 4]) | (wanted & ~xp.all(xp.isfinite(rows[:, :4]), axis=1))):
+        _checks.ordered_scores("prediction's scores", rows[:, 4])
+        _checks.finite_boxes("prediction", rows[:, :4])
     if settings.classes is not None:
         wanted &= xp.isin(
             rows[:, 5], xp.asarray(settings.classes, dtype=rows.dtype, device=rows.device)
@@ -206,6 +218,8 @@ def _filtered(route: Route, rows: Array, settings: Settings) -> tuple[Array, Arr
 
 def _suppressed(route: Route, head: Output, settings: Settings, nc: int, max_nms: int) -> list[Any]:
     xp, end = route.xp, 4 + _checks.count("nc", nc) if nc else head.values.shape[2]
+    if end > head.values.shape[2]:
+        raise ValueError(f"nc is {nc}, but prediction has room for {head.values.shape[2] - 4}")
     unwrapped = Route(xp, lambda array: array, route.backend)
     found = Selection(unwrapped, Scoring(head.columns(4, end), bounded=False), settings)
     found.keep_best(max_nms)

@@ -38,7 +38,9 @@ def weighted_nms(
         )
     _finite_weights("scores", scores)
     owners = route.backend.keepers(boxes, idxs, kept, threshold)
-    weights = np.where(scores > floor, scores, 0).astype(np.float64)
+    weights = np.where(scores > min(floor, float(np.finfo(scores.dtype).max)), scores, 0).astype(
+        np.float64
+    )
     owners[weights == 0] = len(kept)
     averaged = (boxes,) if keypoints is None else (boxes, keypoints)
     means = (_means(values, weights, owners, len(kept)) for values in averaged)
@@ -48,6 +50,7 @@ def weighted_nms(
 def _means(values: Array, weights: Array, groups: Array, count: int) -> Array:
     """The weighted mean of the rows of each group below `count`."""
     width = int(np.prod(values.shape[1:]))
+    values, weights, groups = (each[groups < count] for each in (values, weights, groups))
     cells = (groups[:, None] * width + np.arange(width)).ravel()
     weighted = (values.reshape(len(values), width) * weights[:, None]).ravel()
     sums = np.bincount(cells, weighted, count * width)[: count * width].reshape(count, width)

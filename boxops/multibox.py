@@ -1,26 +1,22 @@
 """The SSD recipe under the names and layouts of *Dive into Deep Learning*."""
 
-from collections.abc import Sequence
-
 from . import _checks, coding
 from ._arrays import (
     ANCHORS,
     BOXES,
-    LABELS,
     NUMBERS,
     Array,
     ArrayLike,
     Door,
-    Route,
     outside_graphs,
     shape_error,
 )
+from ._ground_truth import enter_scene
 from .coding import MAX_RATIO, SSD_WEIGHTS
 from .formats import box_convert
 
 _ENCODE = Door({"anchors": BOXES, "assigned_bb": BOXES})
 _DECODE = Door({"anchors": BOXES, "offset_preds": BOXES})
-_PADDED = Door({"anchors": ANCHORS, "labels": NUMBERS}, chooses=True)
 _HEAD = Door({"cls_probs": NUMBERS, "offset_preds": NUMBERS, "anchors": ANCHORS}, chooses=True)
 
 _ENCODING = coding.encoding(SSD_WEIGHTS, MAX_RATIO)
@@ -68,14 +64,13 @@ def multibox_target(
         count; and int64 classes `(B, A)`, with 0 for background and the others raised by 1.
     """
     threshold = _checks.number("iou_threshold", iou_threshold, 0, 1)
-    if isinstance(labels, list | tuple):
-        route, anchors, labels = _enter_ragged(anchors, labels)
-    else:
-        route, (anchors, labels) = _PADDED.enter(anchors, labels)
-    if labels.ndim != 3 or labels.shape[2] != 5:
-        hint = "; for one image pass [labels]" if labels.ndim == 2 else ""
-        raise shape_error("labels", "(B, G, 5)", labels.shape, hint)
-    anchors = _checks.anchor_list(anchors)
+    no_images = isinstance(labels, list | tuple) and not labels
+    scene = enter_scene({"labels": labels}, {"anchors": (ANCHORS, anchors)}, needs_classes=True)
+    route, (labels,), anchors = scene.route, scene.truths, _checks.anchor_list(scene.arrays[0])
+    if no_images:
+        labels = labels[:0]
+    elif not scene.batched:
+        raise shape_error("labels", "(B, G, 5)", labels.shape[1:], "; for one image pass [labels]")
     _checks.result_shape((len(labels), 4 * len(anchors)))
 
     targets = route.backend.targets(anchors, labels, threshold, _ENCODING)
@@ -84,18 +79,6 @@ def multibox_target(
         _checks.finite_boxes("anchors", anchors)
     offsets, mask, classes = map(route.restore, targets)
     return offsets, mask, classes
-
-
-def _enter_ragged(anchors: ArrayLike, images: Sequence[ArrayLike]) -> tuple[Route, Array, Array]:
-    roles = {"anchors": ANCHORS} | {f"labels[{place}]": LABELS for place in range(len(images))}
-    route, (anchors, *rows) = Door(roles, chooses=True).enter(anchors, *images)
-    longest = max(map(len, rows), default=0)
-    xp = route.xp
-    with route.scope():
-        filler = xp.full((longest, 5), -1, dtype=anchors.dtype, device=anchors.device)
-        pieces = [piece for labels in rows for piece in (labels, filler[len(labels) :])]
-        padded = xp.reshape(xp.concat(pieces or [filler]), (len(rows), longest, 5))
-    return route, anchors, padded
 
 
 @outside_graphs

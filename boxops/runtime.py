@@ -9,7 +9,9 @@ import numpy as np
 from . import (
     _checks,
     anchors,
+    assigners,
     decay,
+    distances,
     dropin,
     formats,
     geometry,
@@ -54,6 +56,7 @@ def warmup(dtypes: Any = ("float32", "float64")) -> None:
         _warm_choices(priors, dtypes)
         _warm_variants(priors[:9])
         _warm_heads(dtype)
+        _warm_training(priors)
 
 
 def _warm_geometry(boxes: Any) -> None:
@@ -107,3 +110,13 @@ def _warm_heads(dtype: str) -> None:
     for clip in True, False:
         fit, ones = resize.Resize((32, 32), 32, "stretch"), np.ones((21, 4), dtype)
         heads.fcos(ones, ones, 32, resize=fit, clip=clip)
+
+
+def _warm_training(boxes: Any) -> None:
+    labels, points = np.insert(boxes[:1], 0, 0, axis=1), boxes[:, :2]
+    predictions = boxes, np.ones((len(boxes), 1), boxes.dtype), points
+    distances.encode_distances(points, boxes)
+    assigners.match_max_iou(labels, boxes, 0.5, 0.5)
+    assigners.match_atss(labels, boxes, [len(boxes)])
+    assigners.match_simota(labels, *predictions, 1.0)
+    assigners.match_task_aligned(labels, *predictions)

@@ -15,6 +15,9 @@ SCORES = _random.permutation(12).astype(float)
 OFFSETS = _random.integers(0, 3, (12, 4)).astype(float)
 LABELS = np.insert(OTHERS, 0, 2, axis=1).reshape(2, 6, 5)
 PROBABILITIES = _random.integers(0, 2, (1, 3, 12)).astype(float)
+POINTS = BOXES[:, :2] + 5
+OBJECTS = (SCORES % 3).astype(float)
+HEAD = LABELS[0], BOXES, PROBABILITIES[0].T.copy()
 
 DIFFERENTIABLE = {
     boxops.box_area: (BOXES,),
@@ -29,6 +32,13 @@ DIFFERENTIABLE = {
     boxops.distance_box_iou: (BOXES, OTHERS),
     boxops.encode_boxes: (BOXES, OTHERS),
     boxops.generalized_box_iou: (BOXES, OTHERS),
+    boxops.complete_box_iou_loss: (BOXES, OTHERS),
+    boxops.distance_box_iou_loss: (BOXES, OTHERS, "mean"),
+    boxops.generalized_box_iou_loss: (BOXES, OTHERS, "sum"),
+    boxops.decode_distances: (POINTS, OFFSETS, 2),
+    boxops.encode_distances: (POINTS, OTHERS, 2),
+    boxops.dfl_decode: (OFFSETS.reshape(6, 8),),
+    boxops.dfl_targets: (OFFSETS, 4),
     boxops.offset_boxes: (BOXES, OTHERS),
     boxops.offset_inverse: (BOXES, OFFSETS),
 }
@@ -37,10 +47,16 @@ CHOOSING = {
     boxops.batched_nms: (BOXES, SCORES, SCORES % 2, 0.1),
     boxops.multibox_detection: (PROBABILITIES, OFFSETS[None], BOXES),
     boxops.multibox_target: (BOXES, LABELS),
+    boxops.match_max_iou: (OTHERS, BOXES, 0.3, 0.1),
+    boxops.match_targets: (OBJECTS, LABELS[0]),
     boxops.nms: (BOXES, SCORES, 0.1),
     boxops.remove_small_boxes: (BOXES, 20),
 }
 ON_HOST = {
+    boxops.match_atss: (OTHERS, BOXES, (8, 4)),
+    boxops.match_hungarian: HEAD,
+    boxops.match_simota: (*HEAD, POINTS, 4),
+    boxops.match_task_aligned: (*HEAD, POINTS),
     boxops.matrix_nms: (BOXES, SCORES),
     boxops.soft_nms: (BOXES, SCORES),
     boxops.weighted_boxes_fusion: (

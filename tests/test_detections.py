@@ -32,6 +32,7 @@ def test_indexing(xp):
         [],
         [3],
     ]
+    assert len(found[xp.asarray(np.array(1))]) == 1
     assert [len(one) for one in found] == [1, 1, 1]
     assert (found[:2].keypoints.shape, found[:2].extras) == ((2, 2, 2), None)
     assert repr(found[:1]) == "Detections: 1\n  label 2   score 0.750  box (0, 0, 4, 2)"

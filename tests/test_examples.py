@@ -39,6 +39,37 @@ def test_the_manuals_code_prints_what_it_says(page, capsys, tmp_path, monkeypatc
     assert capsys.readouterr().out.splitlines() == re.findall(r"print\(.*\)  # (.*)", code)
 
 
+def test_training_runs_for_a_few_steps(tmp_path, monkeypatch, capsys):
+    for module in "torch", "pycocotools", "tqdm":
+        need(module)
+    monkeypatch.setattr(sys, "argv", ["train_ssd", str(tmp_path / "out.png"), "--steps", "30"])
+    runpy.run_path(str(ROOT / "examples/train_ssd.py"), run_name="__main__")
+    assert float(re.search(r"pictures: (\S+)", capsys.readouterr().out)[1]) > 0.05
+
+
+def anchor_recipes():
+    names = {}
+    exec("\n".join(CODE.findall((ROOT / "docs/training.md").read_text("utf-8"))), names)
+    return names
+
+
+def test_the_recipes_give_torchvisions_anchors(torch):
+    detection, recipes = need("torchvision.models.detection"), anchor_recipes()
+    ssd = detection.ssd300_vgg16(weights_backbone=None).anchor_generator
+    for name, generator, size, maps in (
+        (
+            "retinanet",
+            detection.retinanet._default_anchorgen(),
+            (768, 1024),
+            [(96 >> i, 128 >> i) for i in range(5)],
+        ),
+        ("ssd300", ssd, (300, 300), [(side, side) for side in (38, 19, 10, 5, 3, 1)]),
+    ):
+        images = detection.image_list.ImageList(torch.zeros(1, 3, *size), [size])
+        (expected,) = generator(images, [torch.zeros(1, 1, *each) for each in maps])
+        torch.testing.assert_close(torch.from_numpy(recipes[name]), expected, atol=1e-3, rtol=0)
+
+
 def tiny_yolov8(path):
     """A model with one fixed box, whose score is the mean brightness of the input inside it."""
     onnx = need("onnx")

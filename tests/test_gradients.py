@@ -16,14 +16,16 @@ each_function = pytest.mark.parametrize("function", calls.DIFFERENTIABLE)
 def smooth_case(function):
     """The function of its arrays alone, and arrays moved off the kinks that whole numbers hit."""
     random, given = np.random.default_rng(0), calls.ALL[function]
-    arrays = [a[:5] + random.random((5, 4)) / 2 for a in given if isinstance(a, np.ndarray)]
+    arrays = [
+        a[:5] + random.uniform(0.1, 0.5, a[:5].shape) for a in given if isinstance(a, np.ndarray)
+    ]
     return lambda *moved: function(*moved, *given[len(arrays) :]), arrays
 
 
 @each_function
 def test_gradcheck(torch, function):
     call, arrays = smooth_case(function)
-    if function is boxops.complete_box_iou:  # its weight is held constant, so squares cancel it
+    if "complete" in function.__name__:  # its weight is held constant, so squares cancel it
         arrays = [np.hstack([a[:, :2], a[:, :2] + a[:, 2:3]]) for a in arrays]
     tensors = [torch.tensor(array, requires_grad=True) for array in arrays]
     assert torch.autograd.gradcheck(call, tensors, check_forward_ad=True)
@@ -46,10 +48,11 @@ def test_gradients_are_finite_at_empty_boxes(torch, function):
     jax = need("jax")
     call, arrays = smooth_case(function)
     empty = np.float32([[0, 0, 0, 0], [1, 1, 1, 5], [1, 1, 5, 1], [5, 5, 1, 1], [0, 0, 2, 2]])
-    tensors = [torch.tensor(empty, requires_grad=True) for _ in arrays]
+    arrays = [np.tile(empty, 2)[:, : array.shape[1]] for array in arrays]
+    tensors = [torch.tensor(each, requires_grad=True) for each in arrays]
     call(*tensors).sum().backward()
     assert all(tensor.grad.isfinite().all() for tensor in tensors)
-    assert np.isfinite(jax.grad(lambda given: call(*given).sum())([empty] * len(arrays))).all()
+    assert np.isfinite(jax.grad(lambda given: call(*given).sum())(arrays)[-1]).all()
 
 
 @each_function

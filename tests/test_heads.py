@@ -147,6 +147,21 @@ def test_mask_coefficients_are_extras_and_no_keypoints(random):
         heads.yolov8(output)
 
 
+def test_units_are_told_from_the_candidates_too():
+    output, resize = np.zeros((300, 7), "f"), Resize((720, 1280), 640, "center")
+    output[1] = 320, 320, 100, 50, 0.9, 0.9, 0
+    for scale in 1, 1 / 640:
+        scaled = output * np.float32([scale] * 4 + [1] * 3)
+        scaled[0, 0] = np.nan
+        assert_allclose(heads.yolov5(scaled, resize=resize).boxes, [[540, 310, 740, 410]], 1e-6)
+
+
+def test_very_many_classes_and_saturated_logits():
+    assert len(heads.yolov8(np.zeros((4589, 1029), "f"), num_classes=4585)) == 0
+    assert heads.detr([[np.inf, 0, -np.inf]], [[0.5, 0.5, 1, 1]]).scores.tolist() == [1]
+    assert len(heads.detr(np.full((9, 80), 0.01), np.ones((9, 4)), activation=None)) == 0
+
+
 def test_two_anchors_to_a_cell():
     scores = np.zeros((2 * ROWS, 1))
     scores[3] = 1
@@ -188,6 +203,12 @@ def _spoilt(shape, place, value):
         (lambda: heads.yolov5(np.zeros((85, 25200))), "transposed"),
         (lambda: heads.yolov5(_spoilt((2, 9, 20), (1, 3, 19), np.nan)), "row 3 of image 1.*NaN"),
         (lambda: heads.yolov5(_spoilt((9, 6), (3, 2), np.inf), score_threshold=0), "row 3.*finite"),
+        (lambda: heads.yolov8(np.zeros((1344, 84))), "transposed"),
+        (lambda: heads.yolov8(np.zeros((7, 9)), classes=[0.5]), "classes"),
+        (lambda: heads.ssd([[0.0] * 4], [[0, 1.0]], [[0.5, 0.5, 0.1, 0.1]]), "xyxy"),
+        (lambda: heads.ssd(ANCHORS, np.zeros((2, ROWS, 2)), ANCHORS), "offsets"),
+        (lambda: heads.detr([[9.0, 0]], [[50.0, 50, 9, 9]]), "pixels"),
+        (lambda: heads.select(np.ones((1, 1), "f"), objectness=np.array([7.0])), "probabilities"),
         (lambda: heads.yolov8(np.zeros((8400, 84))), "transposed"),
         (lambda: heads.yolov8(_spoilt((7, 20), (5, 19), np.nan)), "row 19.*NaN"),
         (lambda: heads.yolov8(np.zeros((2, 7, 20)), resize=[]), "each of 2 images"),

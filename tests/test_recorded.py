@@ -10,6 +10,8 @@ from numpy.testing import assert_allclose, assert_array_equal
 import boxops
 from boxops import Resize, heads
 
+from .test_examples import anchor_recipes
+
 pytestmark = pytest.mark.skipif("BOXOPS_DATA" not in os.environ, reason="BOXOPS_DATA is not set")
 
 
@@ -19,6 +21,19 @@ def recorded(model):
     images = [key.removesuffix("image_hw") for key in arrays if key.endswith("_image_hw")]
     assert images
     return [{key.removeprefix(image): array for key, array in arrays.items()} for image in images]
+
+
+def test_the_manuals_anchor_recipes():
+    recipes, (ssd, faces, blaze) = (
+        anchor_recipes(),
+        (recorded(name)[0]["anchors"] for name in ("ssd", "ultraface", "blazeface")),
+    )
+    centred = boxops.box_corner_to_center
+    assert_allclose(
+        centred(recipes["mobilenet"]), ssd[:, [1, 0, 3, 2]], atol=0.0034
+    )  # stored in 8 bits
+    assert_allclose(centred(recipes["ultraface"]) / [640, 480, 640, 480], faces, atol=1e-6)
+    assert_allclose(recipes["blazeface"], blaze, atol=1e-6)
 
 
 def test_yolox():

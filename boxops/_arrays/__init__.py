@@ -1,6 +1,6 @@
 """The one door: classify, convert and check arrays, choose a backend, and wrap its results."""
 
-from .door import Door, are_plain_candidates, arrays_like, host_copy, take_rows
+from .door import Door, are_plain_candidates, arrays_like, host_copy, require_company, take_rows
 from .libraries import NUMPY_ROUTE, Route, outside_graphs
 from .roles import (
     ANCHORS,
@@ -8,9 +8,9 @@ from .roles import (
     BOX_SETS,
     BOXES,
     CLASS_IDS,
-    LABELS,
     MASKS,
     NUMBERS,
+    POINTS,
     SCORES,
     STORED,
     Array,
@@ -24,10 +24,10 @@ __all__ = [
     "BOX_LIST",
     "BOX_SETS",
     "CLASS_IDS",
-    "LABELS",
     "MASKS",
     "NUMBERS",
     "NUMPY_ROUTE",
+    "POINTS",
     "SCORES",
     "STORED",
     "Array",
@@ -38,6 +38,7 @@ __all__ = [
     "arrays_like",
     "host_copy",
     "outside_graphs",
+    "require_company",
     "shape_error",
     "take_rows",
 ]

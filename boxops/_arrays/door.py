@@ -57,7 +57,9 @@ class Door:
             else library.route(own, device, self._chooses)
         )
         arrays = [
-            array if isinstance(array, ndarray) else library.to_backend(route, name, array)
+            array
+            if isinstance(array, ndarray)
+            else library.to_backend(route, name, array, self._chooses)
             for name, array in zip(self.names, arrays, strict=True)
         ]
         with route.scope():
@@ -206,6 +208,11 @@ def take_rows(value: Any, rows: Any) -> Any:
     library, device, (array,) = _gather(["the array"], [value])
     with library.route([], device, chooses=False).scope():
         return library.xp.take(array, library.from_host(rows, device), axis=0)
+
+
+def require_company(**arrays: Any) -> None:
+    """Refuse arrays of two libraries or on two devices, where they do not pass through one door."""
+    _gather(list(arrays), list(arrays.values()), chooses=True)
 
 
 def host_copy(name: str, value: Any) -> Any:

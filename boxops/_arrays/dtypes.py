@@ -28,7 +28,7 @@ def from_listed(name: str, value: Any) -> Any:
         raise ragged_error(name) from error
     if array.dtype.kind == "O":
         array = _from_objects(name, array)
-    return array.view(Listed) if isinstance(value, list | tuple) else array
+    return array.view(Listed) if isinstance(value, list | tuple | int | float) else array
 
 
 def _from_objects(name: str, array: Any) -> Any:
@@ -80,7 +80,9 @@ def settle(
         if kind == "f" and not isinstance(array, Listed):
             double = _is_double(xp, array)
         elif library.default_float() == library.xp.float64:
-            double = 0 not in array.shape or len(arrays) == 1  # [] must not widen its company
+            # Neither [] nor a plain number widens its company.
+            is_weak = 0 in array.shape or (isinstance(array, Listed) and not array.ndim)
+            double = not is_weak or len(arrays) == 1
         elif kind == "i" and route.has_kernels and array.itemsize > 2 and 0 not in array.shape:
             large = large or _is_large(np if isinstance(array, np.ndarray) else xp, array)
     if large and not double:

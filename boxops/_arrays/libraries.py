@@ -77,8 +77,10 @@ class Library:
     def from_host(self, array: Any, device: Any) -> Any:
         return self.xp.asarray(array, device=device)
 
-    def to_backend(self, route: Route, name: str, array: Any) -> Any:
-        return self.to_host(name, array) if route.xp is np else array
+    def to_backend(self, route: Route, name: str, array: Any, chooses: bool) -> Any:
+        if route.xp is np:
+            return self.to_host(name, array)
+        return self.stop_gradient(array) if chooses else array
 
     def from_numpy(self, route: Route, array: Any, device: Any) -> Any:
         return array if route.xp is np else self.from_host(array, device)

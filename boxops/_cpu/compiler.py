@@ -54,6 +54,7 @@ OutRows: TypeAlias = Annotated[Any, _array(_REAL, 2, writable=True)]
 OutInts: TypeAlias = Annotated[Any, _array(types.int64, 1, writable=True)]
 OutIntRows: TypeAlias = Annotated[Any, _array(types.int64, 2, writable=True)]
 OutInt32s: TypeAlias = Annotated[Any, _array(types.int32, 1, writable=True)]
+OutDoubles: TypeAlias = Annotated[Any, _array(types.float64, 1, writable=True)]
 OutBytes: TypeAlias = Annotated[Any, _array(types.uint8, 1, writable=True)]
 
 _SCALARS = {int: types.int64, float: types.float64, bool: types.boolean}

@@ -5,7 +5,7 @@ All work goes to the current stream. A function that chooses waits for it once, 
 
 from .detection import detections
 from .geometry import anchor_grid, map_boxes, pairwise
-from .matching import assign, targets
+from .matching import assign, max_iou, targets
 from .nms import nms
 from .screening import screen
 
@@ -14,6 +14,7 @@ __all__ = [
     "assign",
     "detections",
     "map_boxes",
+    "max_iou",
     "nms",
     "pairwise",
     "screen",

@@ -86,7 +86,7 @@ def _best_objects(real: Any) -> Callable[..., None]:
     helpers = _helpers(real)
 
     def best_objects(anchors: Flat, objects: Flat, width: int, rows: int, threshold: V,
-                     matches: Flat, status: Flat) -> None:
+                     matches: Flat, quality: Flat, status: Flat) -> None:
         at, count = thread_number(), anchors.size >> 2
         if at >= matches.size:
             return
@@ -101,8 +101,30 @@ def _best_objects(real: Any) -> Callable[..., None]:
                 if fit > best_fit:
                     best_fit, best = fit, int64(index)
         matches[at] = best if best_fit >= threshold else int64(-1)
+        quality[at] = best_fit if best_fit > 0.0 else real(0)
 
     return best_objects
+
+
+@kernel
+def _apply_thresholds(real: Any) -> Callable[..., None]:
+    helpers = _helpers(real)
+
+    def apply_thresholds(anchors: Flat, objects: Flat, width: int, rows: int, high: V, low: V,
+                         rescuers: int, fits: Flat, quality: Flat, matches: Flat) -> None:
+        """An anchor that ties the best fit of one of the first `rescuers` objects stays too."""
+        at, count = thread_number(), anchors.size >> 2
+        if at >= matches.size:
+            return
+        if matches[at] < 0 or quality[at] >= high:
+            return
+        for row in range(at // count * rows, at // count * rows + rescuers):
+            fit = helpers.fit_of(anchors, at % count, objects, width, row)
+            if fit > 0.0 and fit == fits[row]:
+                return
+        matches[at] = -1 if quality[at] < low else -2
+
+    return apply_thresholds
 
 
 @kernel
@@ -189,17 +211,32 @@ def _write_targets(real: Any) -> Callable[..., None]:
 # fmt: on
 
 
-def _match(anchors: Any, objects: Any, threshold: float, min_iou: float) -> tuple[Any, Any]:
-    """The matches, and a status that is 1 for bad input."""
+def _favourites(anchors: Any, objects: Any, threshold: float, min_iou: float) -> SimpleNamespace:
+    """Each anchor's best object, and each object's best anchor. The status is 1 for bad input."""
     (images, rows, width), dtype = objects.shape, anchors.dtype
-    matches, status = cupy.empty((images, len(anchors)), int64), cupy.zeros(1, int64)
-    taken = cupy.zeros(matches.shape, np.int32)
-    fits, favourites = cupy.empty(images * rows, dtype), cupy.empty(images * rows, int64)
-    scene = anchors, objects, width, rows
-    _best_objects(dtype)(matches.size, *scene, threshold, matches, status)
-    _best_anchors(dtype)(images * rows * BLOCK, *scene, min_iou, taken, fits, favourites, status)
-    _force_pairs(dtype)(images * BLOCK, *scene, min_iou, taken, fits, favourites, matches)
-    return matches, status
+    shape, scene = (images, len(anchors)), (anchors, objects, width, rows)
+    matches, quality = cupy.empty(shape, int64), cupy.empty(shape, dtype)
+    fits, status = cupy.empty((images, rows), dtype), cupy.zeros(1, int64)
+    claims = min_iou, cupy.zeros(shape, np.int32), fits, cupy.empty(fits.shape, int64)
+    _best_objects(dtype)(matches.size, *scene, threshold, matches, quality, status)
+    _best_anchors(dtype)(fits.size * BLOCK, *scene, *claims, status)
+    return SimpleNamespace(
+        scene=scene, claims=claims, matches=matches, quality=quality, fits=fits, status=status
+    )
+
+
+def _match(anchors: Any, objects: Any, threshold: float, min_iou: float) -> tuple[Any, Any]:
+    found = _favourites(anchors, objects, threshold, min_iou)
+    _force_pairs(anchors.dtype)(len(objects) * BLOCK, *found.scene, *found.claims, found.matches)
+    return found.matches, found.status
+
+
+def max_iou(anchors: Any, objects: Any, high: float, low: float, low_quality: bool) -> Any:
+    found = _favourites(anchors, objects, 0.0, 0.0)
+    rule = high, low, objects.shape[1] * low_quality
+    launch = _apply_thresholds(anchors.dtype)
+    launch(found.matches.size, *found.scene, *rule, found.fits, found.quality, found.matches)
+    return None if found.status.tolist()[0] else (found.matches, found.quality, found.fits)
 
 
 def assign(anchors: Any, objects: Any, threshold: float, min_iou: float) -> Any:

@@ -19,6 +19,9 @@ def define(xp: Any, vectorized: Compiler) -> dict[str, Formula]:
     def at_most(value: V, ceiling: V) -> V:
         return xp.where(value > ceiling, ceiling, value)
 
+    if hasattr(xp, "clamps"):  # the same in one operation, where each has a cost
+        at_least, at_most = xp.clamps
+
     @vectorized
     def side(low: V, high: V) -> V:
         return at_least(high - low, 0.0)
@@ -46,6 +49,11 @@ def define(xp: Any, vectorized: Compiler) -> dict[str, Formula]:
         )
 
     @vectorized
+    def centre_point(x1: V, y1: V, x2: V, y2: V) -> Box:
+        x, y = xp.multiply(x1 + x2, 0.5), xp.multiply(y1 + y2, 0.5)
+        return x, y, x, y
+
+    @vectorized
     def ordered(x1: V, y1: V, x2: V, y2: V) -> Box:
         return at_most(x1, x2), at_most(y1, y2), at_least(x2, x1), at_least(y2, y1)
 
@@ -62,6 +70,7 @@ def define(xp: Any, vectorized: Compiler) -> dict[str, Formula]:
     # fmt: on
 
     return {
+        "centre_point": centre_point,
         "ordered": ordered,
         "rescale": rescale,
         "rescale_and_clip": rescale_and_clip,

@@ -43,10 +43,19 @@ def define(xp: Any, vectorized: Compiler, known: dict[str, Formula]) -> dict[str
         return x1, y1, x2, y2
 
     @vectorized
+    def encode_distances(x: V, y: V, x_unit: V, y_unit: V, x1: V, y1: V, x2: V, y2: V) -> Box:
+        return (x - x1) / x_unit, (y - y1) / y_unit, (x2 - x) / x_unit, (y2 - y) / y_unit
+
+    @vectorized
     def decode_distances(x: V, y: V, x_unit: V, y_unit: V,
                          left: V, top: V, right: V, bottom: V) -> Box:
         return (x - xp.multiply(left, x_unit), y - xp.multiply(top, y_unit),
                 x + xp.multiply(right, x_unit), y + xp.multiply(bottom, y_unit))
     # fmt: on
 
-    return {"encode": encode, "decode": decode, "decode_distances": decode_distances}
+    return {
+        "encode": encode,
+        "decode": decode,
+        "encode_distances": encode_distances,
+        "decode_distances": decode_distances,
+    }

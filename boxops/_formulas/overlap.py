@@ -78,7 +78,7 @@ def define(xp: Any, vectorized: Compiler, known: dict[str, Formula]) -> dict[str
         shared = intersection(ax1, ay1, ax2, ay2, bx1, by1, bx2, by2)
         covered = a_area + b_area - shared
         hull = xp.multiply(hull_side(ax1, ax2, bx1, bx2), hull_side(ay1, ay2, by1, by2))
-        return fraction(shared, covered) - fraction(hull - covered, hull)
+        return fraction(shared, covered + eps) - fraction(hull - covered, hull + eps)
 
     @vectorized
     def centre_penalty(ax1: V, ay1: V, ax2: V, ay2: V,

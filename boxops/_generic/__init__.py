@@ -9,13 +9,16 @@ from .._formulas.overlap import MEASURES
 
 
 def _columns(boxes: Any) -> list[Any]:
-    return [boxes[..., corner] for corner in range(4)]  # torch.vmap has no rule for `unstack`
+    # torch.vmap has no rule for `unstack`, and the gradient of `unbind` is cheaper than of slices.
+    return list(boxes.unbind(-1)) if hasattr(boxes, "unbind") else [boxes[..., i] for i in range(4)]
 
 
 class _Functions:
     """The `xp` of the formulas."""
 
     def __init__(self, xp: Any, stop_gradient: Callable[[Any], Any]) -> None:
+        if hasattr(xp, "clamp_min"):
+            self.clamps = xp.clamp_min, xp.clamp_max
         self.where, self.maximum, self.minimum = xp.where, xp.maximum, xp.minimum
         self.isnan, self.floor = xp.isnan, xp.floor
         self.exp, self.log, self.atan2 = xp.exp, xp.log, xp.atan2

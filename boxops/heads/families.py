@@ -6,11 +6,12 @@ from typing import Any, TypeAlias, Unpack
 
 from .. import _checks, coding
 from .._arrays import Array, ArrayLike, Route, outside_graphs
+from .._formulas.activations import distribution_mean
 from . import grids
 from .options import Options, Settings
 from .outputs import Output, Quantized, enter
 from .pipeline import Selection
-from .scoring import Scoring, softmax
+from .scoring import Scoring
 
 Head: TypeAlias = ArrayLike | Quantized
 Result: TypeAlias = Any  # `Detections`, or a list of them for a batch
@@ -67,13 +68,13 @@ def yolov5(
     """
     settings = Settings(**options)
     route, (head,) = enter(output=output)
-    _refuse_transposed(head, "(N, 5 + C)")
+    _refuse_transposed(head, "(N, 5 + C)", num_classes)
     end = None if num_classes is None else _classes_end(head, 5, num_classes)
     with route.scope():
         found = _with_objectness(route, head.columns(0, end), settings)
         boxes = found.apply(_FROM_CENTRES, found.take(head.columns(0, 4)))
         return found.finish(
-            boxes, None, _extras(found, head, end), _in_fractions(found, head, normalized)
+            boxes, None, _extras(found, head, end), _in_fractions(found, head, boxes, normalized)
         )
 
 
@@ -99,7 +100,7 @@ def yolov8(
     settings = Settings(**options)
     route, (stored,) = enter(output=output)
     head = stored.viewed(stored.values.swapaxes(1, 2))
-    _refuse_transposed(head, "(4 + C, N)", stored)
+    _refuse_transposed(head, "(4 + C, N)", num_classes, stored)
     end = None if num_classes is None else _classes_end(head, 4, num_classes)
     hint = "is it transposed? If it has keypoints or mask coefficients, pass num_classes"
     with route.scope():
@@ -113,7 +114,7 @@ def yolov8(
             if keypoint_size is None:
                 keypoint_size = 0 if extras.shape[1] % 3 else 3
             keypoints = _points("output", extras, keypoint_size) if keypoint_size else None
-        return found.finish(boxes, keypoints, extras, _in_fractions(found, head, normalized))
+        return found.finish(boxes, keypoints, extras, _in_fractions(found, head, boxes, normalized))
 
 
 @outside_graphs
@@ -153,7 +154,11 @@ def ssd(
     priors = _shared(priors, logits)
     with route.scope():
         found = Selection(route, Scoring(logits, None, activation, background), settings)
-        cells, codes = found.take(priors, 4), found.take(shifts, 4)
+        cells, codes = found.take(priors, 4), found.take(_own(shifts, logits), 4)
+        if (cells[:, :2] > cells[:, 2:]).any():
+            raise ValueError(
+                "anchors must be xyxy, but some are inverted; convert cxcywh with box_convert"
+            )
         codes = codes[:, [1, 0, 3, 2]] if offset_order == "yx" else codes
         boxes, keypoints = found.apply("decode", cells, codes, constants=constants), None
         if marks:
@@ -164,9 +169,7 @@ def ssd(
                 y + steps[..., 1] / constants[1] * height,
             )
             keypoints = route.xp.stack([xs, ys], axis=-1)
-        return found.finish(
-            boxes, keypoints, None, _in_fractions(found, priors.columns(2), normalized)
-        )
+        return found.finish(boxes, keypoints, None, _in_fractions(found, priors, cells, normalized))
 
 
 @outside_graphs
@@ -196,7 +199,11 @@ def blazeface(
     priors, xp = _shared(priors, scores), route.xp
     with route.scope():
         found = Selection(route, Scoring(scores, None, "sigmoid"), settings)
-        centres, rows = found.take(priors.columns(0, 2), 2), found.take(head)
+        centres, rows = found.take(priors.columns(0, 2), 2), found.take(_own(head, scores))
+        if _has_pixels(centres):
+            raise ValueError(
+                "anchors must be centres in fractions of the input, but look like pixels"
+            )
         if rows.shape[1] < 4:
             raise head.error("(N, 4 + 2P)")
         origins = xp.stack([centres[:, 0] * size[1], centres[:, 1] * size[0]], axis=-1)
@@ -253,13 +260,12 @@ def fcos(
     grids.check_rows(logits, size, strides, layout[3])
     with route.scope():
         found = Selection(route, Scoring(logits, named.get("centerness"), activation), settings)
-        cells, reach = grids.cells_of(found, *layout, "cxcywh"), found.take(sides)
+        cells, reach = grids.cells_of(found, *layout, "cxcywh"), found.take(_own(sides, logits))
         bins, left_over = divmod(reach.shape[1], 4)
         if left_over or not bins:
             raise sides.error("(N, 4) or (N, 4 * bins)")
         if bins > 1:
-            steps = xp.arange(bins, dtype=reach.dtype, device=reach.device)
-            reach = xp.sum(softmax(xp, reach.reshape(len(reach), 4, bins)) * steps, axis=-1)
+            reach = distribution_mean(xp, reach)
         points = None
         if keypoints is not None:
             points = (
@@ -271,16 +277,17 @@ def fcos(
 
 @outside_graphs
 def detr(
-    logits: Head, boxes: Head, *, activation: str = "softmax", **options: Unpack[Options]
+    logits: Head, boxes: Head, *, activation: str | None = "softmax", **options: Unpack[Options]
 ) -> Result:
     """DETR, which needs no NMS: `(N, C + 1)` logits with "no object" last, and `(N, 4)` cxcywh.
 
     For Deformable DETR and RT-DETR, whose `(N, C)` logits have no such column, pass
-    `activation="sigmoid"`. The head's own units are fractions of the input.
+    `activation="sigmoid"`, or None if the export has applied it. The head's own units are fractions
+    of the input.
     """
     background = (
         -1
-        if _checks.choice("activation", activation, ("softmax", "sigmoid")) == "softmax"
+        if _checks.choice("activation", activation, ("softmax", "sigmoid", None)) == "softmax"
         else None
     )
     options.setdefault("iou_threshold", None)
@@ -288,7 +295,10 @@ def detr(
     route, (scores, centred) = enter(logits=logits, boxes=boxes)
     with route.scope():
         found = Selection(route, Scoring(scores, None, activation, background), settings)
-        return found.finish(found.apply(_FROM_CENTRES, found.take(centred, 4)), normalized=True)
+        rows = found.take(_own(centred, scores), 4)
+        if _has_pixels(rows):
+            raise ValueError("boxes must be cxcywh in fractions of the input, but look like pixels")
+        return found.finish(found.apply(_FROM_CENTRES, rows), normalized=True)
 
 
 def _with_objectness(route: Route, head: Output, settings: Settings) -> Selection:
@@ -299,10 +309,15 @@ def _with_objectness(route: Route, head: Output, settings: Settings) -> Selectio
     )
 
 
-def _refuse_transposed(head: Output, expected: str, stored: Output | None = None) -> None:
+def _refuse_transposed(
+    head: Output, expected: str, num_classes: int | None, stored: Output | None = None
+) -> None:
     _, rows, columns = head.values.shape
-    if columns < 5 or columns > max(4 * rows, 1500):  # LVIS, with 1,203 classes, is below that
-        raise (stored or head).error(expected, "; is it transposed?")
+    # Three levels have 21 cells for each of the coarsest, which few sets of classes have.
+    looks_like_rows = columns > 2000 or (columns > 300 and columns % 21 == 0)
+    if columns < 5 or (looks_like_rows and columns > rows > 0 and num_classes is None):
+        hint = "; is it transposed? If it really has so many classes, pass num_classes"
+        raise (stored or head).error(expected, hint)
 
 
 def _classes_end(head: Output, start: int, num_classes: int) -> int:
@@ -336,14 +351,27 @@ def _shared(anchors: Output, scores: Output) -> Output:
     return anchors
 
 
+def _own(boxes: Output, scores: Output) -> Output:
+    """Unlike anchors, predicted boxes do not serve a whole batch."""
+    if len(boxes.values) != len(scores.values):
+        raise boxes.error(f"({len(scores.values)}, N, K), to go with {scores.name}")
+    return boxes
+
+
 def _as_floats(anchors: ArrayLike) -> Head:
     """Whole-number anchors are plain pixels, not a quantised output."""
     return anchors if isinstance(anchors, Quantized) else Quantized(anchors, 1.0, 0.0)
 
 
-def _in_fractions(found: Selection, output: Output, told: bool | None) -> bool:
-    """Whether coordinates are fractions of the input, judged by the x values in column 0."""
-    if told is not None or found.settings.resize is None or not len(found.found.rows):
+def _in_fractions(found: Selection, output: Output, own: Array, told: bool | None) -> bool:
+    """Whether coordinates are fractions of the input: in the candidates' rows, and in a sample."""
+    if told is not None or found.settings.resize is None or not len(own):
         return bool(told)
-    sample = output.values[:, :: 1 + output.values.shape[1] // 97, 0]
-    return bool(output.meaning(found.route.xp, sample).max() < LARGEST_FRACTION)
+    sample = output.meaning(
+        found.route.xp, output.values[:, :: 1 + output.values.shape[1] // 97, :4]
+    )
+    return not (_has_pixels(own) or _has_pixels(sample))
+
+
+def _has_pixels(coordinates: Array) -> bool:
+    return bool((coordinates >= LARGEST_FRACTION).any())

@@ -7,7 +7,9 @@ import numpy as np
 
 from .. import _checks
 from .._arrays import Array
+from ..distances import as_cells
 from ..formats import box_convert
+from ..pyramids import anchor_points
 from .outputs import Output
 from .pipeline import Selection
 
@@ -46,15 +48,9 @@ USUAL_STRIDES = 8, 16, 32
 def _cells(
     size: tuple[int, int], strides: tuple[int, ...], offset: float, per_cell: int, fmt: str
 ) -> Any:
-    levels = []
-    for stride in strides:
-        y, x = (
-            np.mgrid[: -(-size[0] // stride), : -(-size[1] // stride)].reshape(2, -1) + offset
-        ) * stride
-        levels.append(
-            np.column_stack([x, y, *np.full((2, len(x)), stride)]).repeat(per_cell, axis=0)
-        )
-    return box_convert(np.concatenate(levels).astype(np.float32), "cxcywh", fmt)
+    maps = [(-(-size[0] // stride), -(-size[1] // stride)) for stride in strides]
+    cells = as_cells(np, *anchor_points(maps, strides, offset=offset))
+    return box_convert(cells.repeat(per_cell, axis=0), "cxcywh", fmt)
 
 
 def cells_of(selection: Selection, *layout: Any) -> Array:

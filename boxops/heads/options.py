@@ -62,6 +62,10 @@ class Settings:
         if isinstance(classes, set | frozenset | range):
             classes = list(classes)
         self.classes = None if classes is None else _checks.numbers("classes", classes)
+        if self.classes and not all(
+            label % 1 == 0 and abs(label) < 2**62 for label in self.classes
+        ):
+            raise ValueError(f"classes must be whole numbers, got {classes!r}")
         self.class_agnostic, self.multi_label = class_agnostic, multi_label
         self.resize, self.clip = resize, clip
 

@@ -61,20 +61,26 @@ def _door(names: tuple[str, ...]) -> Door:
     return Door(dict.fromkeys(names, STORED), chooses=True)
 
 
+def stored_values(output: ArrayLike | Quantized) -> ArrayLike:
+    return output.values if type(output) is Quantized else output
+
+
 def enter(**given: ArrayLike | Quantized) -> tuple[Route, list[Output]]:
     """Outputs of shape (N, K) or (B, N, K). Those named in `COLUMNS` may lack the last axis."""
-    stored = [each.values if type(each) is Quantized else each for each in given.values()]
+    stored = map(stored_values, given.values())
     route, arrays = _door(tuple(given)).enter(*stored)
     outputs: list[Output] = []
     for (name, source), values in zip(given.items(), arrays, strict=True):
         if outputs and values.ndim == 1 + outputs[0].batched and name in COLUMNS:
             values = values[..., None]
+        if tuple(values.shape) == (0,):
+            values = values.reshape(0, 4)
         if values.ndim not in (2, 3):
             raise shape_error(name, "(rows, columns), with or without a batch axis", values.shape)
         quantized, zero, scale = type(source) is Quantized, 0.0, 1.0
         if quantized:
-            zero = _checks.number(f"the zero point of {name}", source.zero_point)
-            scale = _checks.number(f"the scale of {name}", source.scale, 1e-37)
+            zero = _checks.number(f"the zero point of {name}", source.zero_point, -1e18, 1e18)
+            scale = _checks.number(f"the scale of {name}", source.scale, 1e-37, 1e37)
         elif values.dtype != route.xp.float32 and values.dtype != route.xp.float64:
             raise TypeError(
                 f"{name} holds integers. If it is quantised, pass "

@@ -8,18 +8,30 @@ from typing import Any, Unpack
 
 import numpy as np
 
-from .._arrays import BOX_LIST, NUMBERS, Array, ArrayLike, Door, Route, host_copy, outside_graphs
+from .._arrays import (
+    BOX_LIST,
+    NUMBERS,
+    STORED,
+    Array,
+    ArrayLike,
+    Door,
+    Route,
+    host_copy,
+    outside_graphs,
+    require_company,
+    shape_error,
+)
 from .._checks import length_error
 from .._threads import workers
 from ..detections import Detections
 from ..merging import weighted_nms
 from ..resize import Resize, rescale_points, way_back
 from .options import Options, Settings
-from .outputs import Output, Quantized, enter
+from .outputs import Output, Quantized, enter, stored_values
 from .scoring import Scoring, passing
 
 _KEYPOINTS = dataclasses.replace(NUMBERS, expected="(K, P, 2) or (K, P, 3)", min_axes=3, max_axes=3)
-_EXTRAS = dataclasses.replace(NUMBERS, expected="(K, ...)", min_axes=1)
+_EXTRAS = dataclasses.replace(STORED, expected="(K, ...)", min_axes=1)
 
 
 @functools.cache
@@ -157,8 +169,8 @@ class Candidates:
     For a batch, the candidates of all images are in one list.
     """
 
-    def __init__(self, selection: Selection) -> None:
-        self._selection = selection
+    def __init__(self, selection: Selection, scores: ArrayLike) -> None:
+        self._selection, self._scores = selection, scores
 
     def __len__(self) -> int:
         return len(self._selection.found.rows)
@@ -166,8 +178,8 @@ class Candidates:
     @outside_graphs
     def take(self, output: ArrayLike | Quantized) -> Array:
         """Each candidate's row of `(N, K)` or `(B, N, K)`, such as its offsets, as floats."""
-        route, (entered,) = enter(output=output)
-        self._require_library("output", route)
+        require_company(scores=self._scores, output=stored_values(output))
+        _, (entered,) = enter(output=output)
         with self._selection.route.scope():
             return self._selection.route.restore(self._selection.take(entered))
 
@@ -192,18 +204,16 @@ class Candidates:
         """
         given = {"boxes": boxes, "keypoints": keypoints, "extras": extras}
         names = tuple(name for name, value in given.items() if value is not None or name == "boxes")
-        route, arrays = _door(names).enter(*(given[name] for name in names))
-        self._require_library("boxes", route)
+        require_company(scores=self._scores, **{name: given[name] for name in names})
+        _, arrays = _door(names).enter(*(given[name] for name in names))
         for name, array in zip(names, arrays, strict=True):
             if len(array) != len(self):
                 raise length_error(name, array, self)
+            if name == "keypoints" and array.shape[2] not in (2, 3):
+                raise shape_error(name, _KEYPOINTS.expected, array.shape)
             given[name] = array
         with self._selection.route.scope():
             return self._selection.finish(**given, normalized=normalized, merge=merge)
-
-    def _require_library(self, name: str, route: Route) -> None:
-        if route.xp is not self._selection.route.xp:
-            raise TypeError(f"{name} must be in the library and on the device of the scores")
 
 
 @outside_graphs
@@ -220,8 +230,8 @@ def select(
     Decode the rows that `Candidates.take` gives, and hand the boxes to `Candidates.finish`.
 
     Args:
-        scores: `(N, C)` or `(B, N, C)`. Any view will do, such as a slice or a transpose; it is
-            read in place.
+        scores: `(N, C)` or `(B, N, C)`. Any view will do, such as a slice or a transpose; on
+            the CPU it is read in place.
         objectness: `(N,)` or `(B, N)`, a factor of every class's score.
         activation: None for probabilities, "sigmoid" (for `objectness` too) or "softmax".
         background: The column that is no class: 0, -1 or None.
@@ -231,4 +241,4 @@ def select(
     )
     scoring = Scoring(outputs[0], outputs[1] if outputs[1:] else None, activation, background)
     with route.scope():
-        return Candidates(Selection(route, scoring, Settings(**options)))
+        return Candidates(Selection(route, scoring, Settings(**options)), stored_values(scores))

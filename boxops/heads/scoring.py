@@ -7,6 +7,7 @@ import numpy as np
 
 from .. import _checks
 from .._arrays import Array, Route, host_copy
+from .._formulas.activations import sigmoid, softmax
 from .._screening import PROBABILITY_SLACK, Screen
 from .options import Settings
 from .outputs import Output
@@ -46,15 +47,6 @@ class Passing(NamedTuple):
         else:
             counts = xp.bincount(images, minlength=len(self.counts)).tolist()
         return Passing(counts, images, self.rows[places], self.labels[places], self.scores[places])
-
-
-def sigmoid(xp: Any, logits: Array) -> Array:
-    return 1 / (1 + xp.exp(-logits))
-
-
-def softmax(xp: Any, logits: Array) -> Array:
-    powers = xp.exp(logits - xp.max(logits, axis=-1, keepdims=True))
-    return powers / xp.sum(powers, axis=-1, keepdims=True)
 
 
 def passing(route: Route, scoring: Scoring, settings: Settings) -> Passing:
@@ -139,6 +131,12 @@ def _exactly(
         table = sigmoid(xp, table) if activation else table
     if objectness is not None:
         factors = found.gather(xp, objectness)
+        if activation != "sigmoid" and xp.any(xp.abs(factors - 0.5) > 0.5 + PROBABILITY_SLACK):
+            _refuse(
+                xp,
+                scoring._replace(scores=objectness),
+                Screen(0, -PROBABILITY_SLACK, 1 + PROBABILITY_SLACK),
+            )
         table = table * (sigmoid(xp, factors) if activation == "sigmoid" else factors)
     places = xp.nonzero(~(xp.reshape(table, (-1,)) <= settings.floor))[0]  # NaN is named later
     width = table.shape[1]

@@ -13,7 +13,7 @@ from boxops._formulas.overlap import MEASURES
 
 from ..libraries import need
 
-DECIDING = {"compare", "best_objects", "best_anchors", "force_pairs"}
+DECIDING = {"compare", "best_objects", "best_anchors", "force_pairs", "apply_thresholds"}
 
 
 def launch_everything(backend, dtype):
@@ -28,6 +28,8 @@ def launch_everything(backend, dtype):
     for name in MEASURES:
         backend.pairwise(name, boxes, boxes, 0.0, (2, 2))
         backend.map_boxes(f"aligned_{name}", (boxes, boxes), (0.0,), (2,))
+    backend.max_iou(boxes, labels, 0.5, 0.5, True)
+    backend.map_boxes("encode_distances", (boxes, boxes), (), (2, 4))
     backend.anchor_grid(boxes[0], boxes[0], boxes)
     backend.map_boxes("rescale", (boxes,), (1.0,) * 4, (2, 4))
     backend.map_boxes("rescale_and_clip", (boxes,), (1.0,) * 6, (2, 4))

@@ -24,6 +24,10 @@ def test_every_function_gives_the_cpus_answer(cuda, function, given):
     working = {"float16": "float32", "int32": cuda.default_float}.get(given, given)
     expected = function(*calls.arguments(function, lambda array: array.astype(working)))
     uses_libm = function.__name__ in (
+        "complete_box_iou_loss",
+        "distance_box_iou_loss",
+        "generalized_box_iou_loss",
+        "dfl_decode",
         "complete_box_iou",
         "encode_boxes",
         "offset_boxes",
@@ -147,6 +151,28 @@ def test_assignment(cuda, random, layout, anchor_count, object_count, dtype, thr
         boxops.assign_anchor_to_bbox, objects, anchors, None, threshold, min_iou=min_iou
     )
     assert result.tolist() == reference.assign(objects, anchors, threshold, min_iou)
+
+
+@given(samples.seeds, layouts, SMALL_EDGES, st.sampled_from([0, 0.25, 0.5]), st.booleans())
+def test_max_iou(cuda, random, layout, count, high, low_quality):
+    objects, anchors = scene(random, layout, count, 5, np.float32)
+    given = [objects, objects[:0], objects[:2]], anchors, high, high / 2
+    options = {"low_quality": low_quality, "crowd": [[[0, 0, 30, 30]]] * 3}
+    for ours, expected in zip(
+        cuda.call(boxops.match_max_iou, *given, **options),
+        boxops.match_max_iou(*given, **options),
+        strict=True,
+    ):
+        assert_array_equal(ours, expected)
+
+
+def test_sampling(cuda, random):
+    given = random.integers(-9, 2, (3, 40)).clip(-1), random.random((3, 40)).round(1)
+    assert_array_equal(cuda.call(boxops.hard_negatives, *given), boxops.hard_negatives(*given))
+    assert_array_equal(
+        cuda.call(boxops.sample_balanced, given[0], 9, seed=0),
+        boxops.sample_balanced(given[0], 9, seed=0),
+    )
 
 
 @pytest.mark.parametrize("count", [0, 5, 65])

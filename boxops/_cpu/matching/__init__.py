@@ -8,7 +8,7 @@ from ..._threads import workers
 from ..simd import LANES
 from .claims import match
 from .encoding import write_targets
-from .tiles import SUMMARY, TILE, summarise
+from .tiles import describe, room_for_bounds
 
 
 def assign(anchors: Any, objects: Any, threshold: float, min_iou: float) -> Any:
@@ -17,15 +17,14 @@ def assign(anchors: Any, objects: Any, threshold: float, min_iou: float) -> Any:
     `objects` is (B, G, 4), or (B, G, 5) with a class first that is negative for padding.
     """
     dtype, count, (images, rows) = anchors.dtype, len(anchors), objects.shape[:2]
-    summary_count = -(-count // (TILE * LANES))
-    summaries = np.zeros(summary_count * SUMMARY, dtype)
-    if not summarise[dtype](anchors, objects, summaries):
+    summaries = describe(anchors, objects)
+    if summaries is None:
         return None
     matches = np.empty((images, count), np.int64)
     kernel = match[dtype]
 
     def match_images(start: int, stop: int) -> None:
-        bounds, claims = np.empty(summary_count * LANES, dtype), np.empty(count + LANES, dtype)
+        bounds, claims = room_for_bounds(summaries), np.empty(count + LANES, dtype)
         each_object = np.empty(rows, dtype), np.empty(rows, np.int64), np.empty(rows, np.int64)
         room = bounds, claims, *each_object
         kernel(anchors, summaries, objects, threshold, min_iou, *room, matches, start, stop)

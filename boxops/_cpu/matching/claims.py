@@ -33,7 +33,7 @@ from ..simd import (
     where,
 )
 from .objects import label_at, object_at
-from .tiles import TILE, bound_tiles, overlaps
+from .tiles import START, TILE, bound_tiles, next_pack, overlaps
 
 
 @inlined
@@ -100,20 +100,16 @@ def _take_close_anchors(
     offset: int,
 ) -> None:
     """Give the object each anchor that reaches the threshold and has no better object so far."""
-    count = len(anchors)
-    for first_tile in range(0, len(bounds), LANES):
-        bound = load(bounds, first_tile)
-        tiles = bits((bound >= threshold) & (bound > 0.0))
-        while tiles:
-            first = (first_tile + lowest_bit(tiles)) * TILE
-            tiles &= tiles - 1
-            for row in range(first, min(first + TILE, count), LANES):
-                overlap, claim = overlaps(anchors, row, one), load(claims, row)
-                wins = (overlap >= threshold) & (overlap > claim)
-                if bits(wins):
-                    store(claims, row, where(wins, overlap, claim))
-                    holder = load_part(matches, offset + row, count - row)
-                    store_rows(matches, offset + row, count - row, where(wins, index, holder))
+    count, floor = len(anchors), threshold * 0.999
+    row = next_pack(bounds, floor, START, count)
+    while row < count:
+        overlap, claim = overlaps(anchors, row, one), load(claims, row)
+        wins = (overlap >= threshold) & (overlap > claim)
+        if bits(wins):
+            store(claims, row, where(wins, overlap, claim))
+            holder = load_part(matches, offset + row, count - row)
+            store_rows(matches, offset + row, count - row, where(wins, index, holder))
+        row = next_pack(bounds, floor, row, count)
 
 
 @Kernel

@@ -2,13 +2,10 @@
 
 from typing import Any
 
-from ..compiler import (
-    FORMULAS,
-    inlined,
-)
-from ..simd import (
-    item,
-)
+from ..compiler import FORMULAS, inlined
+from ..simd import item, set_item
+
+CONTESTED = -3  # among the matches, for an anchor that several objects want
 
 area, is_object = FORMULAS["area"], FORMULAS["is_object"]
 
@@ -37,3 +34,21 @@ def are_valid(objects: Any) -> bool:
         if not (label_at(objects, row) < 0 or is_object(label_at(objects, row), x1, y1, x2, y2)):
             return False
     return True
+
+
+@inlined
+def claim(
+    listed: Any, size: int, index: int, matches: Any, offset: int, picks: Any, picked: int
+) -> int:
+    """Match the listed anchors to an object, or mark them as `CONTESTED` if they have one.
+
+    Anchors that had none are added to the `picked` in `picks`, whose new number is returned.
+    """
+    for place in range(size):
+        anchor = item(listed, place)
+        if anchor >= 0:
+            is_free = item(matches, offset + anchor) == -1
+            set_item(matches, offset + anchor, index if is_free else CONTESTED)
+            set_item(picks, picked, anchor)
+            picked += is_free
+    return picked

@@ -3,6 +3,8 @@
 import math
 from typing import Any
 
+import numpy as np
+
 from ..compiler import (
     FORMULAS,
     Batch,
@@ -19,15 +21,18 @@ from ..simd import (
     largest,
     load,
     load_boxes,
+    lowest_bit,
     maximum,
     minimum,
     set_item,
     smallest,
     store,
+    where,
 )
 from .objects import are_valid
 
 TILE = 64
+START = -LANES
 SUMMARY = 7 * LANES  # of `LANES` tiles: their hulls, widest and tallest anchors, smallest areas
 SLACK = 1 + 2**-16  # far more than rounding can lift an IoU over its bound
 
@@ -35,7 +40,7 @@ area, side, iou = FORMULAS["area"], FORMULAS["side"], FORMULAS["iou"]
 
 
 @Kernel
-def summarise(anchors: Rows, objects: Batch, summaries: OutReals) -> bool:
+def _summarise(anchors: Rows, objects: Batch, summaries: OutReals) -> bool:
     """Describe each tile, and tell whether all anchors and objects are valid."""
     faults = 0
     for start in range(0, len(anchors), TILE):
@@ -85,3 +90,52 @@ def bound_tiles(summaries: Any, one: Any, bounds: Any) -> Any:
 def overlaps(anchors: Any, row: int, one: Any) -> Any:
     box = load_boxes(anchors, row, len(anchors) - row)
     return iou(*(one + box + (area(*box), 0.0)))
+
+
+@inlined
+def hulls(summaries: Any, first_tile: int) -> Any:
+    """The hulls of `LANES` tiles."""
+    at = (first_tile >> 3) * SUMMARY
+    return (
+        load(summaries, at),
+        load(summaries, at + LANES),
+        load(summaries, at + 2 * LANES),
+        load(summaries, at + 3 * LANES),
+    )
+
+
+@inlined
+def mark_touching(summaries: Any, box: Any, bounds: Any) -> None:
+    """Store 1 for each tile whose hull touches the box, and 0 for the others."""
+    for tile in range(0, len(bounds), LANES):
+        x1, y1, x2, y2 = hulls(summaries, tile)
+        touching = (x1 <= box[2]) & (x2 >= box[0]) & (y1 <= box[3]) & (y2 >= box[1])
+        store(bounds, tile, where(touching, broadcast(bounds, 1.0), 0.0))
+
+
+@inlined
+def next_pack(bounds: Any, floor: Any, row: int, count: int) -> int:
+    """The pack after the one at `row` in a tile whose bound is above `floor`, or else `count`.
+
+    A search starts from `START`, and may raise its floor on the way.
+    """
+    row += LANES
+    if row & (TILE - 1):
+        return min(row, count)
+    tile = row // TILE
+    while tile < len(bounds):
+        promising = bits(load(bounds, tile & -LANES) > floor) >> (tile & 7)
+        if promising:
+            return min((tile + lowest_bit(promising)) * TILE, count)
+        tile = (tile | 7) + 1
+    return count
+
+
+def describe(boxes: Any, objects: Any) -> Any:
+    """The summaries of the boxes' tiles, or None if a box or an object is not valid."""
+    summaries = np.zeros(-(-len(boxes) // (TILE * LANES)) * SUMMARY, boxes.dtype)
+    return summaries if _summarise[boxes.dtype](boxes, objects, summaries) else None
+
+
+def room_for_bounds(summaries: Any) -> Any:
+    return np.empty(len(summaries) // SUMMARY * LANES, summaries.dtype)

@@ -131,6 +131,7 @@ def _define_operator(function: Any, on_floats: str, on_integers: str) -> None:
     @lower_builtin(function, Lanes, Lanes)
     @lower_builtin(function, Lanes, types.Number)
     @lower_builtin(function, types.Number, Lanes)
+    @lower_builtin(function, types.Boolean, Lanes)
     def _lowering(*parts: Any) -> ir.Value:
         emit = Emitter(*parts)
         kind = common(*emit.kinds)

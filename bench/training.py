@@ -1,0 +1,175 @@
+"""Cases for the assigners and the losses."""
+
+from functools import partial
+
+import numpy as np
+import torch
+import torchvision
+from torchvision.models.detection._utils import Matcher
+from transformers.loss.loss_for_object_detection import HungarianMatcher
+from ultralytics.utils.tal import TaskAlignedAssigner
+
+import boxops
+
+from . import mmdetection
+from .inputs import predictions, pyramid
+from .peers import on_numpy, on_torch
+from .timing import Case, close
+
+_matcher = Matcher(0.5, 0.4, allow_low_quality_matches=True)
+
+
+def _nearly_all(ours, theirs):
+    """Peers break ties in their own way; the tests account for each difference."""
+    return np.mean(ours.objects != np.asarray(theirs)) < 0.002
+
+
+def _mmdetection_simota(labels, boxes, scores, points, strides):
+    return on_torch(mmdetection.simota)(labels, boxes, scores, np.c_[points, strides, strides])
+
+
+def _ultralytics(labels, boxes, scores, points):
+    rows, boxes, scores = (torch.from_numpy(each[None]) for each in (labels, boxes, scores))
+    given = (
+        scores,
+        boxes,
+        torch.from_numpy(points),
+        rows[..., :1],
+        rows[..., 1:],
+        rows[..., :1] >= 0,
+    )
+    return partial(TaskAlignedAssigner(), *given)
+
+
+def _transformers(labels, boxes, scores):
+    centred = (
+        torch.from_numpy(boxops.box_corner_to_center(each)) for each in (boxes, labels[:, 1:])
+    )
+    outputs = {"logits": torch.from_numpy(scores[None]).log(), "pred_boxes": next(centred)[None]}
+    targets = [{"class_labels": torch.from_numpy(labels[:, 0]).long(), "boxes": next(centred)}]
+    return partial(HungarianMatcher(1, 5, 2), outputs, targets)
+
+
+def assigners(source):
+    for side, objects in (640, 7), (640, 40), (1024, 100):
+        images = source.labels(objects, 3) * np.float32([1, side, side, side, side])
+        images[..., 0] %= 80
+        maps, strides = pyramid(side)
+        points, steps = boxops.anchor_points(maps, strides)
+        squares = boxops.grid_anchors(maps, strides, np.multiply(strides, 8), [1])
+        dense = boxops.grid_anchors(maps, strides, np.outer(strides, [4, 5, 6.3]), [0.5, 1, 2])
+
+        def case(
+            function,
+            anchors,
+            target,
+            given,
+            peer,
+            entry,
+            agree=_nearly_all,
+            objects=objects,
+            **options,
+        ):
+            name = f"{function.__name__}, {len(anchors):,} anchors, {objects} objects"
+            return Case(
+                name,
+                target,
+                given,
+                on_numpy(partial(function, **options)),
+                {peer: entry},
+                peer,
+                agree,
+            )
+
+        for anchors in (squares, dense) if side == 640 else (dense,):
+            given = [(labels[:, 1:].copy(), anchors, 0.5, 0.4) for labels in images]
+            entry = on_torch(
+                lambda truth, anchors, *_: _matcher(torchvision.ops.box_iou(truth, anchors))
+            )
+            yield case(
+                boxops.match_max_iou,
+                anchors,
+                30 if objects >= 40 else 10,
+                given,
+                "torchvision",
+                entry,
+                low_quality=True,
+            )
+        given = [(labels, squares, [size**2 for size in maps]) for labels in images]
+        yield case(boxops.match_atss, squares, 10, given, "mmdetection", on_torch(mmdetection.atss))
+        given = [(labels, *predictions(labels, points, steps), points, steps) for labels in images]
+        yield case(
+            boxops.match_simota,
+            points,
+            10,
+            given[: 3 if side == 640 else 1],
+            "mmdetection",
+            _mmdetection_simota,
+        )
+        yield case(
+            boxops.match_task_aligned,
+            points,
+            10,
+            [each[:4] for each in given],
+            "ultralytics",
+            _ultralytics,
+            lambda ours, theirs: _nearly_all(
+                ours, torch.where(theirs[2].sum(-1) > 0, theirs[4], -1)[0]
+            ),
+        )
+
+    random = np.random.default_rng(0)
+    for queries, objects in (100, 7), (300, 40):
+        given = [
+            (
+                labels,
+                boxops.box_center_to_corner(random.random((queries, 4), "f")),
+                random.dirichlet([0.3] * 92, queries).astype("f"),
+            )
+            for labels in source.labels(objects)
+        ]
+        name, peer = (
+            f"match_hungarian, {queries} queries, {objects} objects",
+            {"transformers": _transformers},
+        )
+        yield Case(
+            name,
+            2,
+            given,
+            on_numpy(boxops.match_hungarian),
+            peer,
+            "transformers",
+            lambda a, b: np.array_equal(a.objects[b[0][0]], b[0][1]),
+        )
+
+
+def losses(source):
+    def with_gradient(function):
+        def step(boxes, targets):
+            return torch.autograd.grad(function(boxes, targets, "sum"), boxes)[0]
+
+        return lambda boxes, targets: partial(
+            step, torch.tensor(boxes, requires_grad=True), torch.tensor(targets)
+        )
+
+    for count in 200, 20_000:
+        targets = np.resize(source.labels(100, 1)[0, :, 1:] * 640, (count, 4))
+        given = [
+            (
+                boxops.offset_inverse(
+                    targets, np.random.default_rng(0).standard_normal((count, 4), "f")
+                ),
+                targets,
+            )
+        ]
+        for name in "generalized_box_iou_loss", "distance_box_iou_loss", "complete_box_iou_loss":
+            ours, peer = (with_gradient(getattr(each, name)) for each in (boxops, torchvision.ops))
+            yield Case(
+                f"{name} and its gradient, {count:,} pairs",
+                1,
+                given,
+                ours,
+                {"torchvision": peer},
+                "torchvision",
+                close,
+            )

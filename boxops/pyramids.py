@@ -1,0 +1,157 @@
+"""Anchors and points for feature pyramids. All go level by level, then row by row."""
+
+import math
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from . import _checks
+from ._arrays import Array, arrays_like
+from .anchors import NUMPY_FLOAT32
+
+
+def grid_anchors(
+    feature_sizes: Sequence[Any],
+    strides: Sequence[Any],
+    sizes: Sequence[Any],
+    ratios: Sequence[Any],
+    *,
+    offset: float = 0.5,
+    whole_pixels: bool = False,
+    like: Array | None = None,
+) -> Array:
+    """Anchors `(A, 4)` as xyxy, in the units of `strides`. A cell has each ratio at each size.
+
+    Args:
+        feature_sizes: Each level's (height, width), or one number for a square.
+        strides: Each level's step between cells: one number, or (vertical, horizontal).
+        sizes: Each level's size or sizes: the square roots of the anchors' areas.
+        ratios: Ratios of width to height, for all levels or as a list for each.
+        offset: Where in its cell an anchor's centre lies.
+        whole_pixels: Round half the width and half the height, as torchvision does.
+        like: An array whose library, device and float type to take, instead of NumPy float32.
+    """
+    grids = _grids(feature_sizes, strides, offset)
+    shapes = []
+    for own_sizes, own_ratios in zip(
+        _each_level("sizes", sizes, grids), _ratios(ratios, grids), strict=True
+    ):
+        cell = [_shape(size, ratio) for ratio in own_ratios for size in own_sizes]
+        shapes.append(
+            [(2 * round(w / 2), 2 * round(h / 2)) for w, h in cell] if whole_pixels else cell
+        )
+    return _lay_out(grids, shapes, like)
+
+
+def ssd_anchors(
+    feature_sizes: Sequence[Any],
+    scales: Sequence[float],
+    ratios: Sequence[Any],
+    *,
+    steps: Sequence[Any] | None = None,
+    clip: bool = False,
+    layout: str = "caffe",
+    like: Array | None = None,
+) -> Array:
+    """SSD's default boxes `(A, 4)`, as xyxy in fractions of the image.
+
+    A cell has a square of its level's scale, a square between that scale and the next, and for each
+    ratio r the shapes r and 1 / r.
+
+    Args:
+        scales: One for each level, and one more.
+        ratios: Ratios other than 1, for all levels or as a list for each.
+        steps: Each level's step between cells, as a fraction; by default they span the image.
+        clip: Limit widths and heights to 1.
+        layout: "caffe", the paper's and torchvision's, has the second square second. "tensorflow"
+            has it last, and on the first level only a square of 0.1 and the ratios 2 and 1 / 2.
+    """
+    _checks.choice("layout", layout, ("caffe", "tensorflow"))
+    maps = [_checks.pixel_size("feature_sizes", size) for size in feature_sizes]
+    grids = _grids(
+        maps, [(1 / height, 1 / width) for height, width in maps] if steps is None else steps, 0.5
+    )
+    scales = _checks.positive_numbers("scales", scales)
+    if len(scales) != len(grids) + 1:
+        raise ValueError(
+            f"scales must have one entry more than the {len(grids)} levels, got {len(scales)}"
+        )
+    shapes = []
+    for level, own_ratios in enumerate(_ratios(ratios, grids)):
+        scale, between = scales[level], _shape(math.sqrt(scales[level] * scales[level + 1]), 1)
+        cell = [_shape(scale, 1), *(_shape(scale, each) for r in own_ratios for each in (r, 1 / r))]
+        cell.insert(1 if layout == "caffe" else len(cell), between)
+        if layout == "tensorflow" and level == 0:
+            cell = [_shape(0.1, 1), _shape(scale, 2), _shape(scale, 0.5)]
+        shapes.append([(min(w, 1), min(h, 1)) for w, h in cell] if clip else cell)
+    return _lay_out(grids, shapes, like)
+
+
+def anchor_points(
+    feature_sizes: Sequence[Any],
+    strides: Sequence[float],
+    *,
+    offset: float = 0.5,
+    like: Array | None = None,
+) -> tuple[Array, Array]:
+    """For anchor-free heads: each cell's point `(A, 2)` as (x, y), and its stride `(A,)`.
+
+    The arguments are those of `grid_anchors`, with one stride for each level.
+    """
+    strides = _checks.positive_numbers("strides", strides)
+    grids = _grids(feature_sizes, strides, offset)
+    _checks.result_shape((sum(len(xs) * len(ys) for xs, ys in grids), 2))
+    points = np.concatenate(
+        [np.stack(np.meshgrid(*grid), axis=-1).reshape(-1, 2) for grid in grids]
+    )
+    each = np.repeat(strides, [len(xs) * len(ys) for xs, ys in grids])
+    route, (points, each) = arrays_like(
+        "like", NUMPY_FLOAT32 if like is None else like, points, each
+    )
+    return route.restore(points), route.restore(each)
+
+
+def _shape(size: float, ratio: float) -> tuple[float, float]:
+    return size * math.sqrt(ratio), size / math.sqrt(ratio)
+
+
+def _each_level(name: str, values: Any, levels: Sequence[Any]) -> list[list[float]]:
+    if not hasattr(values, "__len__") or len(values) != len(levels):
+        raise ValueError(
+            f"{name} must have an entry for each of {len(levels)} levels, got {values!r}"
+        )
+    return [_checks.positive_numbers(name, each) for each in values]
+
+
+def _ratios(ratios: Any, levels: Sequence[Any]) -> list[list[float]]:
+    is_nested = hasattr(ratios, "__len__") and len(ratios) and np.ndim(ratios[0])
+    return _each_level("ratios", ratios if is_nested else [ratios] * len(levels), levels)
+
+
+def _grids(feature_sizes: Sequence[Any], strides: Sequence[Any], offset: float) -> list[Any]:
+    """Each level's x and y of its cells."""
+    offset, grids = _checks.number("offset", offset, 0, 1), []
+    maps = [_checks.pixel_size("feature_sizes", size) for size in feature_sizes]
+    if not maps:
+        raise ValueError("feature_sizes must have at least one level")
+    for (height, width), step in zip(maps, _each_level("strides", strides, maps), strict=True):
+        _checks.result_shape((height, width))
+        grids.append(
+            ((np.arange(width) + offset) * step[-1], (np.arange(height) + offset) * step[0])
+        )
+    return grids
+
+
+def _lay_out(
+    grids: list[Any], shapes: Sequence[Sequence[tuple[float, float]]], like: Array | None
+) -> Array:
+    cells = list(zip(grids, shapes, strict=True))
+    _checks.result_shape((sum(len(xs) * len(ys) * len(cell) for (xs, ys), cell in cells), 4))
+    levels = []
+    for grid, cell in cells:
+        corners = np.array([(-w / 2, -h / 2, w / 2, h / 2) for w, h in cell])
+        route, arrays = arrays_like("like", NUMPY_FLOAT32 if like is None else like, *grid, corners)
+        levels.append(route.backend.anchor_grid(*arrays))
+    with route.scope():
+        return route.restore(route.xp.concat(levels))
