@@ -23,13 +23,11 @@ from ._arrays import (
     shape_error,
 )
 from ._ground_truth import Scene, enter_scene, refuse_bad_truth
-from ._screening import Screen
 from .distances import as_cells
 
 BACKGROUND, IGNORE = -1, -2
 
 _POINT_LIST = dataclasses.replace(POINTS, expected="(A, 2)", min_axes=2, max_axes=2)
-_PROBABILITIES = Screen(floor=np.inf, low=0.0, high=1.0)
 _CROWDS_AT_ONCE = 8
 
 
@@ -291,10 +289,7 @@ def _enter_predictions(
     if scores.shape[:-1] != leading or not scores.shape[-1]:
         raise shape_error("pred_scores", f"({', '.join(map(str, leading))}, C)", scores.shape)
     batch = (boxes, scores) if scene.batched else (boxes[None], scores[None])
-    if (
-        scene.route.backend.screen(scores.reshape(1, 1, -1), None, _PROBABILITIES) is None
-        and scores.size
-    ):
+    if not _are_probabilities(scores):
         bad = ~((scores >= 0) & (scores <= 1))
         _checks.refuse(
             "pred_scores", bad, scores, "scores must be probabilities, not logits or NaN"
@@ -308,6 +303,14 @@ def _enter_predictions(
             f"pred_scores has only {scores.shape[-1]} classes",
         )
     return scene, *batch
+
+
+def _are_probabilities(scores: Array) -> bool:
+    # As unsigned integers, negative numbers and NaN come after 1, so one pass mostly settles it.
+    unsigned = f"u{scores.itemsize}"
+    if scores.view(unsigned).max(initial=0) <= scores.dtype.type(1).view(unsigned):
+        return True
+    return bool(scores.min() >= 0 and scores.max() <= 1)  # there may be a -0
 
 
 def _from_predictions(scene: Scene, result: Any, points: Array) -> Match:

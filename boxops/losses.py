@@ -5,6 +5,8 @@
 
 import math
 
+import numpy as np
+
 from . import _checks
 from ._arrays import BOXES, Array, ArrayLike, Door
 
@@ -44,4 +46,5 @@ def _loss(formula: str, boxes1: ArrayLike, boxes2: ArrayLike, reduction: str, ep
             losses = route.xp.sum(losses)
         if reduction == "mean":
             losses = losses / max(math.prod(shape), 1)
-    return route.restore(losses[...])
+    # NumPy's arithmetic turns an array with no axes into a scalar.
+    return route.restore(np.asarray(losses) if route.xp is np else losses)

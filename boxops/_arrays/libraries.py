@@ -59,7 +59,7 @@ class Library:
     """Any library that follows the array API standard."""
 
     def __init__(self, name: str, xp: Any) -> None:
-        self.name, self.xp = name, xp
+        self.name, self.xp, self._elementwise = name, xp, xp
 
     def device(self, array: Any) -> Any:
         """None stands for a device that is not settled yet."""
@@ -94,7 +94,9 @@ class Library:
 
     @functools.cached_property
     def _own_route(self) -> Route:
-        return Route(self.xp, _unchanged, _generic.Backend(self.xp, self.stop_gradient))
+        return Route(
+            self.xp, _unchanged, _generic.Backend(self.xp, self._elementwise, self.stop_gradient)
+        )
 
     def _traced_error(self, name: str, tracers: str) -> TypeError:
         return TypeError(
@@ -155,7 +157,7 @@ class Torch(Library):
         import torch
 
         super().__init__("torch", array_api_compat.torch)
-        self._torch = torch
+        self._torch = self._elementwise = torch
         self._viewable = (torch.float32, torch.float64, torch.int64, torch.int32)
         self.cpu_route = Route(np, torch.from_numpy, "boxops._cpu")
 
@@ -223,7 +225,9 @@ class CompilingTorch(Torch):
     """Torch while `torch.compile` reads the code: made afresh, as it cannot follow caches."""
 
     def route(self, arrays: Sequence[Any], device: Any, chooses: bool) -> Route:
-        return Route(self.xp, _unchanged, _generic.Backend(self.xp, self.stop_gradient))
+        return Route(
+            self.xp, _unchanged, _generic.Backend(self.xp, self._elementwise, self.stop_gradient)
+        )
 
 
 def is_compiling() -> bool:

@@ -31,11 +31,11 @@ BOX_SETS = Role("working", "(..., N, 4)", min_axes=2, width=4)
 BOX_LIST = Role("working", "(N, 4)", 2, 2, width=4)
 ANCHORS = Role("working", "(A, 4) or (1, A, 4)", 2, 3, width=4)
 POINTS = Role("working", "(..., 2)", min_axes=1, width=2)
-NUMBERS = Role("working", "any", max_size=2**63)
-STORED = Role("stored", "any", max_size=2**63)
+NUMBERS = Role("working", "any", max_size=2**62)
+STORED = Role("stored", "any", max_size=2**62)
 SCORES = Role("score", "(N,)", 1, 1, max_size=MAX_BOXES)
 CLASS_IDS = Role("id", "(N,)", 1, 1, max_size=MAX_BOXES)
-MASKS = Role("mask", "(N, H, W)", 3, 3, max_size=2**63)
+MASKS = Role("mask", "(N, H, W)", 3, 3, max_size=2**62)
 
 
 def shape_error(name: str, expected: str, shape: Any, hint: str = "") -> ValueError:

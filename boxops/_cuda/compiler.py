@@ -73,6 +73,7 @@ def formulas(real: Any) -> dict[str, Any]:
         maximum=cupy.fmax,
         minimum=cupy.fmin,
         multiply=_multiply,
+        add_eps=cupy.add,
         isnan=cupy.isnan,
         floor=cupy.floor,
         log=cupy.log,

@@ -3,8 +3,8 @@
 A backend calls `define` with two things of its own:
 
 - `xp`, a namespace with `where`, `maximum`, `minimum`, `multiply`, `isnan`, `floor`, `log`,
-  `atan2`, `stop_gradient`, `constant` (for numbers that float32 cannot hold), and either `exp` or
-  `power_of_two`;
+  `atan2`, `add_eps`, `stop_gradient`, `constant` (for numbers that float32 cannot hold), and either
+  `exp` or `power_of_two`;
 - `vectorized`, a decorator that makes a function callable from its kernels.
 
 Formulas take coordinates one by one and never branch, so a value may be a scalar, a SIMD register

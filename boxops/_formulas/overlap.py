@@ -78,17 +78,18 @@ def define(xp: Any, vectorized: Compiler, known: dict[str, Formula]) -> dict[str
         shared = intersection(ax1, ay1, ax2, ay2, bx1, by1, bx2, by2)
         covered = a_area + b_area - shared
         hull = xp.multiply(hull_side(ax1, ax2, bx1, bx2), hull_side(ay1, ay2, by1, by2))
-        return fraction(shared, covered + eps) - fraction(hull - covered, hull + eps)
+        overlap = fraction(shared, xp.add_eps(covered, eps))
+        return overlap - fraction(hull - covered, xp.add_eps(hull, eps))
 
     @vectorized
     def centre_penalty(ax1: V, ay1: V, ax2: V, ay2: V,
                        bx1: V, by1: V, bx2: V, by2: V, eps: V) -> V:
         diagonal = squared_length(hull_side(ax1, ax2, bx1, bx2), hull_side(ay1, ay2, by1, by2))
         # Differences come first, as sums of far coordinates would lose the small shift.
-        distance = squared_length(xp.multiply((ax1 - bx1) + (ax2 - bx2), 0.5),
-                                  xp.multiply((ay1 - by1) + (ay2 - by2), 0.5))
+        doubled = squared_length((ax1 - bx1) + (ax2 - bx2), (ay1 - by1) + (ay2 - by2))
+        distance = xp.multiply(doubled, 0.25)
         # Only an inverted box can have its centre outside the hull.
-        return fraction(at_most(distance, diagonal), diagonal + eps)
+        return fraction(at_most(distance, diagonal), xp.add_eps(diagonal, eps))
 
     @vectorized
     def diou(ax1: V, ay1: V, ax2: V, ay2: V, a_area: V,
@@ -101,8 +102,10 @@ def define(xp: Any, vectorized: Compiler, known: dict[str, Formula]) -> dict[str
              bx1: V, by1: V, bx2: V, by2: V, b_slant: V, eps: V) -> V:
         overlap = iou(ax1, ay1, ax2, ay2, area(ax1, ay1, ax2, ay2),
                       bx1, by1, bx2, by2, area(bx1, by1, bx2, by2), eps)
-        misfit = xp.multiply((a_slant - b_slant) * (a_slant - b_slant), slant_weight)
-        weight = xp.stop_gradient(fraction(misfit, 1.0 - overlap + misfit + eps))
+        turn = a_slant - b_slant
+        misfit = xp.multiply(turn * turn, slant_weight)
+        fixed = xp.stop_gradient(misfit)
+        weight = fraction(fixed, xp.add_eps(1.0 - xp.stop_gradient(overlap) + fixed, eps))
         penalty = centre_penalty(ax1, ay1, ax2, ay2, bx1, by1, bx2, by2, eps)
         return overlap - penalty - xp.multiply(weight, misfit)
 

@@ -24,13 +24,21 @@ class _Functions:
         self.exp, self.log, self.atan2 = xp.exp, xp.log, xp.atan2
         self.multiply, self.stop_gradient, self.constant = operator.mul, stop_gradient, float
 
+    def add_eps(self, value: Any, eps: float) -> Any:
+        return value + eps if eps else value  # adding 0 would still cost a pass
+
 
 class Backend:
-    """Geometry in the array library `xp`. Loops that choose have no such form."""
+    """Geometry in the array library `xp`. Loops that choose have no such form.
 
-    def __init__(self, xp: Any, stop_gradient: Callable[[Any], Any]) -> None:
+    `elementwise` is `xp` too, or the library itself where its own functions do the same for less.
+    """
+
+    def __init__(self, xp: Any, elementwise: Any, stop_gradient: Callable[[Any], Any]) -> None:
         self._xp = xp
-        self._formulas = _formulas.define(_Functions(xp, stop_gradient), lambda formula: formula)
+        self._formulas = _formulas.define(
+            _Functions(elementwise, stop_gradient), lambda formula: formula
+        )
 
     def map_boxes(
         self, name: str, inputs: tuple[Any, ...], constants: tuple[float, ...], shape: Any

@@ -5,16 +5,30 @@ from typing import Any
 import numpy as np
 
 from ..._threads import workers
-from ..compiler import Batch, Kernel, OutIntRows, OutReals, OutRows, Real, Reals, Rows
+from ..compiler import (
+    Batch,
+    Kernel,
+    OutBytes,
+    OutInt32s,
+    OutIntRows,
+    OutInts,
+    OutReals,
+    OutRows,
+    Real,
+    Reals,
+    Rows,
+)
 from ..simd import (
     LANES,
     bits,
     broadcast,
     item,
+    lane_numbers,
     largest,
-    load_part,
+    load,
     maximum,
     set_item,
+    store,
     store_rows,
     where,
 )
@@ -32,6 +46,10 @@ def _match_image(
     low: Real,
     low_quality: bool,
     bounds: OutReals,
+    best: OutReals,
+    winners: OutInt32s,
+    peaks: OutInts,
+    rescued: OutBytes,
     matches: OutIntRows,
     quality: OutRows,
     fits: OutRows,
@@ -41,45 +59,40 @@ def _match_image(
     for index in range(rows - 1, -1, -1):
         first = index if label_at(objects, image * rows + index) >= 0 else first
     for row in range(0, count, LANES):
-        store_rows(matches, offset + row, count - row, first)
-        store_rows(quality, offset + row, count - row, 0.0)
+        store(winners, row, first)
+        store(best, row, 0.0)
+        set_item(rescued, row >> 3, 0)
 
     for index in range(rows):
-        one, highest = object_at(objects, image * rows + index), broadcast(anchors, 0.0)
+        one, fit, peak_count = object_at(objects, image * rows + index), high - high, 0
         if label_at(objects, image * rows + index) >= 0:
             bound_tiles(summaries, one, bounds)
             row = next_pack(bounds, 0.0, START, count)
             while row < count:
-                at, left = offset + row, count - row
-                overlap, best = overlaps(anchors, row, one), load_part(quality, at, left)
-                highest = maximum(overlap, highest)
-                won = where(overlap > best, broadcast(matches, index), -1)
-                store_rows(matches, at, left, maximum(won, load_part(matches, at, left)))
-                store_rows(quality, at, left, maximum(overlap, best))
+                overlap, so_far = overlaps(anchors, row, one), load(best, row)
+                won = where(overlap > so_far, broadcast(winners, index), -1)
+                store(winners, row, maximum(won, load(winners, row)))
+                store(best, row, maximum(overlap, so_far))
+                if bits((overlap >= fit) & (overlap > 0.0)):
+                    # `peaks` lists the packs, each with its lanes, that tie for the object's best.
+                    top = largest(maximum(overlap, 0.0))
+                    fit, peak_count = top, peak_count * (top == fit)
+                    set_item(peaks, peak_count, row << 5 | bits(overlap == top))
+                    peak_count += 1
                 row = next_pack(bounds, 0.0, row, count)
-        set_item(fits, image * rows + index, largest(highest))
+        set_item(fits, image * rows + index, fit)
+        for place in range(peak_count if low_quality else 0):
+            pack = item(peaks, place) >> LANES
+            set_item(rescued, pack, item(rescued, pack) | item(peaks, place))
 
-    # An anchor that is some object's best is marked by a minus sign, until the last pass.
-    for index in range(rows if low_quality else 0):
-        one, fit = object_at(objects, image * rows + index), item(fits, image * rows + index)
-        if fit > 0:
-            bound_tiles(summaries, one, bounds)
-            row = next_pack(bounds, fit * 0.999, START, count)
-            while row < count:
-                tied = overlaps(anchors, row, one) == fit
-                if bits(tied):
-                    best = load_part(quality, offset + row, count - row)
-                    marked = where(tied & (best > 0.0), 0.0 - best, best)
-                    store_rows(quality, offset + row, count - row, marked)
-                row = next_pack(bounds, fit * 0.999, row, count)
-
-    for row in range(0, count if first >= 0 else 0, LANES):
-        at, left = offset + row, count - row
-        best = load_part(quality, at, left)
-        unmatched = where(best < low, broadcast(matches, -1), -2)
-        positive = (best >= high) | (best < 0.0)
-        store_rows(matches, at, left, where(positive, load_part(matches, at, left), unmatched))
-        store_rows(quality, at, left, maximum(0.0 - best, best))
+    for row in range(0, count, LANES):
+        overlap, lane_bits = load(best, row), broadcast(winners, 1) << lane_numbers()
+        positive = (overlap >= high) | ((lane_bits & item(rescued, row >> 3)) != 0)
+        unmatched = where(overlap < low, broadcast(winners, -1), -2 if first >= 0 else -1)
+        store_rows(
+            matches, offset + row, count - row, where(positive, load(winners, row), unmatched)
+        )
+        store_rows(quality, offset + row, count - row, overlap)
 
 
 def max_iou(anchors: Any, objects: Any, high: float, low: float, low_quality: bool) -> Any:
@@ -91,10 +104,17 @@ def max_iou(anchors: Any, objects: Any, high: float, low: float, low_quality: bo
     results = np.empty(shape, np.int64), np.empty(shape, dtype), np.empty(objects.shape[:2], dtype)
 
     def match_images(start: int, stop: int) -> None:
-        bounds = room_for_bounds(summaries)
+        packs = len(anchors) // LANES + 1
+        lanes = np.empty(packs * LANES, dtype), np.empty(packs * LANES, np.int32)
+        room = (
+            room_for_bounds(summaries),
+            *lanes,
+            np.empty(packs, np.int64),
+            np.empty(packs, np.uint8),
+        )
         for image in range(start, stop):
             _match_image[dtype](
-                anchors, summaries, objects, image, high, low, low_quality, bounds, *results
+                anchors, summaries, objects, image, high, low, low_quality, *room, *results
             )
 
     workers.split(match_images, len(objects), results[0].size * (1 + objects.shape[1] / 10))

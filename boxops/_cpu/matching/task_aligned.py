@@ -1,5 +1,6 @@
 """Task-aligned assignment: the points inside an object whose class and box both suit it best."""
 
+import math
 from typing import Any
 
 import numpy as np
@@ -76,9 +77,19 @@ def _fit(one: Any, other: Any) -> Any:
 
 
 @inlined
+def _power(base: float, exponent: float) -> float:
+    """With the usual exponents spelt out, as `pow` would take most of the assigner's time."""
+    if exponent == 6:
+        return base * base * base * (base * base * base)
+    if exponent == 1:
+        return base
+    return math.sqrt(base) if exponent == 0.5 else base**exponent
+
+
+@inlined
 def _alignment(scores: Any, anchor: int, label: Any, fit: Any, alpha: float, beta: float) -> float:
     score = float(item(scores, anchor * scores.shape[1] + int(label)))
-    return (score if alpha == 1 else score**alpha) * float(fit) ** beta
+    return _power(score, alpha) * _power(float(fit), beta)
 
 
 @Kernel

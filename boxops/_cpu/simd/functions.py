@@ -33,6 +33,11 @@ def multiply(emit: Emitter) -> ir.Value:
     return emit.builder.fmul(*_operands(emit))
 
 
+@primitive(lambda value, eps: common(value, eps))
+def add_eps(emit: Emitter) -> ir.Value:
+    return emit.builder.fadd(*_operands(emit))
+
+
 @primitive(lambda condition, yes, no: common(yes, no))
 def where(emit: Emitter) -> ir.Value:
     yes, no = emit.operand(1, emit.result), emit.operand(2, emit.result)
@@ -83,7 +88,9 @@ def atan2(emit: Emitter) -> ir.Value:
     angles = emit.values[0]
     for lane in map(ir.IntType(32), range(LANES)):
         y, x = (emit.builder.extract_element(value, lane) for value in emit.values)
-        angles = emit.builder.insert_element(angles, emit.call(name, y.type, y, x), lane)
+        angle = emit.call(name, y.type, y, x)
+        angle.attributes.add("readnone")  # so that equal lanes share one call
+        angles = emit.builder.insert_element(angles, angle, lane)
     return angles
 
 

@@ -57,13 +57,15 @@ class Emitter:
         self.kinds, self.values, self.result = signature.args, values, signature.return_type
 
     def operand(self, position: int, target: types.Type) -> ir.Value:
-        """An argument as a value of the target type. Lanes go between integers and floats only."""
+        """An argument as a value of the target type. Float lanes never change their width."""
         value, kind = self.values[position], self.kinds[position]
         if kind == target:
             return value
         if isinstance(kind, Lanes):
             if kind.dtype in types.real_domain:
                 convert = self.builder.fptosi
+            elif target.dtype in types.signed_domain:
+                convert = self.builder.sext
             else:
                 convert = self.builder.sitofp if kind.dtype.signed else self.builder.uitofp
             return convert(value, self.context.get_value_type(target))
@@ -149,6 +151,7 @@ for _operator in (
     (operator.truediv, "fdiv", ""),
     (operator.and_, "", "and_"),
     (operator.or_, "", "or_"),
+    (operator.lshift, "", "shl"),
     (operator.xor, "", "xor"),
     (operator.lt, "<", "<"),
     (operator.le, "<=", "<="),
