@@ -30,11 +30,12 @@ from .multibox import (
 )
 from .overlap import box_ioa, box_iou, complete_box_iou, distance_box_iou, generalized_box_iou
 from .plot import bbox_to_rect, show_bboxes
+from .precompile import warmup
 from .pyramids import anchor_points, grid_anchors, ssd_anchors
 from .resize import Resize
-from .runtime import get_num_threads, set_num_threads, warmup
 from .suppression import batched_nms, nms
 from .targets import hard_negatives, match_targets, sample_balanced
+from .threads import get_num_threads, set_num_threads
 
 __version__ = "0.1.0"
 

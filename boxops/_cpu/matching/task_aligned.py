@@ -194,7 +194,9 @@ def task_aligned(
 ) -> Any:
     """Matches and target scores (B, A) for points (A, 2), or None for bad input."""
     dtype, rows = boxes.dtype, objects.shape[1]
-    points = points.view((np.void, 2 * points.itemsize)).repeat(2, axis=1).view(dtype)  # as boxes
+    # Points as boxes. NumPy copies a pair far faster as one complex number.
+    pairs = points.view(f"c{2 * points.itemsize}")
+    points = np.concatenate([pairs, pairs], axis=1).view(dtype)
     summaries = describe(points, objects)
     if summaries is None or not np.isfinite(boxes).all():
         return None

@@ -1,4 +1,4 @@
-"""Threads, and compiling ahead of the first call."""
+"""Compiling ahead of the first call."""
 
 from collections.abc import Sequence
 from itertools import product
@@ -7,7 +7,6 @@ from typing import Any
 import numpy as np
 
 from . import (
-    _checks,
     anchors,
     assigners,
     decay,
@@ -24,20 +23,6 @@ from . import (
     suppression,
 )
 from ._formulas.formats import FORMATS
-from ._threads import workers
-
-
-def set_num_threads(count: int | None) -> None:
-    """Set how many threads one call may use. Results never depend on it.
-
-    None restores the default: OMP_NUM_THREADS if that is set, and otherwise the usable cores.
-    """
-    workers.resize(None if count is None else _checks.count("count", count, low=1))
-
-
-def get_num_threads() -> int:
-    """How many threads one call may use."""
-    return workers.count
 
 
 def warmup(dtypes: Any = ("float32", "float64")) -> None:
