@@ -1,16 +1,7 @@
 """The SSD recipe under the names and layouts of *Dive into Deep Learning*."""
 
 from . import _checks, coding
-from ._arrays import (
-    ANCHORS,
-    BOXES,
-    NUMBERS,
-    Array,
-    ArrayLike,
-    Door,
-    outside_graphs,
-    shape_error,
-)
+from ._arrays import ANCHORS, BOXES, NUMBERS, Array, ArrayLike, Door, outside_graphs, shape_error
 from ._ground_truth import enter_scene
 from .coding import MAX_RATIO, SSD_WEIGHTS
 from .formats import box_convert

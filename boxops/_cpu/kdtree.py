@@ -5,17 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from .compiler import (
-    FORMULAS,
-    Ints,
-    Kernel,
-    OutInt32s,
-    OutInts,
-    OutReals,
-    OutRows,
-    Rows,
-    inlined,
-)
+from .compiler import FORMULAS, Ints, Kernel, OutInt32s, OutInts, OutReals, OutRows, Rows, inlined
 from .packs import box_at
 from .ranking import index_mask, sort_key
 from .simd import (

@@ -7,7 +7,7 @@ from typing import Any, TypeAlias, Unpack
 from .. import _checks, coding
 from .._arrays import Array, ArrayLike, Route, outside_graphs
 from .._formulas.activations import distribution_mean
-from . import grids
+from . import grids, layouts
 from .options import Options, Settings
 from .outputs import Output, Quantized, enter
 from .pipeline import Selection
@@ -20,7 +20,6 @@ _FROM_CENTRES = "cxcywh_to_xyxy"
 _CELL_CODING = 1.0, 1.0, 1.0, 1.0, math.log(coding.MAX_RATIO)
 _NO_SIGMOID = "is the output transposed, or exported without its sigmoids?"
 
-LARGEST_FRACTION = 4  # a head whose coordinates all stay below this is not in pixels
 LARGEST_CELL_SHIFT = 32  # a YOLOX centre lies within a few cells of its own
 
 
@@ -68,13 +67,16 @@ def yolov5(
     """
     settings = Settings(**options)
     route, (head,) = enter(output=output)
-    _refuse_transposed(head, "(N, 5 + C)", num_classes)
-    end = None if num_classes is None else _classes_end(head, 5, num_classes)
+    layouts.refuse_transposed(head, "(N, 5 + C)", num_classes)
+    end = None if num_classes is None else layouts.classes_end(head, 5, num_classes)
     with route.scope():
         found = _with_objectness(route, head.columns(0, end), settings)
         boxes = found.apply(_FROM_CENTRES, found.take(head.columns(0, 4)))
         return found.finish(
-            boxes, None, _extras(found, head, end), _in_fractions(found, head, boxes, normalized)
+            boxes,
+            None,
+            _extras(found, head, end),
+            layouts.in_fractions(found, head, boxes, normalized),
         )
 
 
@@ -100,8 +102,8 @@ def yolov8(
     settings = Settings(**options)
     route, (stored,) = enter(output=output)
     head = stored.viewed(stored.values.swapaxes(1, 2))
-    _refuse_transposed(head, "(4 + C, N)", num_classes, stored)
-    end = None if num_classes is None else _classes_end(head, 4, num_classes)
+    layouts.refuse_transposed(head, "(4 + C, N)", num_classes, stored)
+    end = None if num_classes is None else layouts.classes_end(head, 4, num_classes)
     hint = "is it transposed? If it has keypoints or mask coefficients, pass num_classes"
     with route.scope():
         found = Selection(route, Scoring(head.columns(4, end), hint=hint), settings)
@@ -114,7 +116,9 @@ def yolov8(
             if keypoint_size is None:
                 keypoint_size = 0 if extras.shape[1] % 3 else 3
             keypoints = _points("output", extras, keypoint_size) if keypoint_size else None
-        return found.finish(boxes, keypoints, extras, _in_fractions(found, head, boxes, normalized))
+        return found.finish(
+            boxes, keypoints, extras, layouts.in_fractions(found, head, boxes, normalized)
+        )
 
 
 @outside_graphs
@@ -151,10 +155,13 @@ def ssd(
     route, (logits, shifts, priors, *marks) = enter(
         scores=scores, offsets=offsets, anchors=_as_floats(anchors), **more
     )
-    priors = _shared(priors, logits)
+    priors = layouts.shared_anchors(priors, logits)
     with route.scope():
         found = Selection(route, Scoring(logits, None, activation, background), settings)
-        cells, codes = found.take(priors, 4), found.take(_own(shifts, logits), 4)
+        cells, codes = (
+            found.take(priors, 4),
+            found.take(layouts.own_to_each_image(shifts, logits), 4),
+        )
         if (cells[:, :2] > cells[:, 2:]).any():
             raise ValueError(
                 "anchors must be xyxy, but some are inverted; convert cxcywh with box_convert"
@@ -169,7 +176,9 @@ def ssd(
                 y + steps[..., 1] / constants[1] * height,
             )
             keypoints = route.xp.stack([xs, ys], axis=-1)
-        return found.finish(boxes, keypoints, None, _in_fractions(found, priors, cells, normalized))
+        return found.finish(
+            boxes, keypoints, None, layouts.in_fractions(found, priors, cells, normalized)
+        )
 
 
 @outside_graphs
@@ -196,11 +205,14 @@ def blazeface(
     settings = Settings(**options)
     settings.require_input_size(size)
     route, (head, scores, priors) = enter(output=output, logits=logits, anchors=_as_floats(anchors))
-    priors, xp = _shared(priors, scores), route.xp
+    priors, xp = layouts.shared_anchors(priors, scores), route.xp
     with route.scope():
         found = Selection(route, Scoring(scores, None, "sigmoid"), settings)
-        centres, rows = found.take(priors.columns(0, 2), 2), found.take(_own(head, scores))
-        if _has_pixels(centres):
+        centres, rows = (
+            found.take(priors.columns(0, 2), 2),
+            found.take(layouts.own_to_each_image(head, scores)),
+        )
+        if layouts.has_pixels(centres):
             raise ValueError(
                 "anchors must be centres in fractions of the input, but look like pixels"
             )
@@ -260,7 +272,10 @@ def fcos(
     grids.check_rows(logits, size, strides, layout[3])
     with route.scope():
         found = Selection(route, Scoring(logits, named.get("centerness"), activation), settings)
-        cells, reach = grids.cells_of(found, *layout, "cxcywh"), found.take(_own(sides, logits))
+        cells, reach = (
+            grids.cells_of(found, *layout, "cxcywh"),
+            found.take(layouts.own_to_each_image(sides, logits)),
+        )
         bins, left_over = divmod(reach.shape[1], 4)
         if left_over or not bins:
             raise sides.error("(N, 4) or (N, 4 * bins)")
@@ -295,8 +310,8 @@ def detr(
     route, (scores, centred) = enter(logits=logits, boxes=boxes)
     with route.scope():
         found = Selection(route, Scoring(scores, None, activation, background), settings)
-        rows = found.take(_own(centred, scores), 4)
-        if _has_pixels(rows):
+        rows = found.take(layouts.own_to_each_image(centred, scores), 4)
+        if layouts.has_pixels(rows):
             raise ValueError("boxes must be cxcywh in fractions of the input, but look like pixels")
         return found.finish(found.apply(_FROM_CENTRES, rows), normalized=True)
 
@@ -307,24 +322,6 @@ def _with_objectness(route: Route, head: Output, settings: Settings) -> Selectio
     return Selection(
         route, Scoring(head.columns(5), head.columns(4, 5), hint=_NO_SIGMOID), settings
     )
-
-
-def _refuse_transposed(
-    head: Output, expected: str, num_classes: int | None, stored: Output | None = None
-) -> None:
-    _, rows, columns = head.values.shape
-    # Three levels have 21 cells for each of the coarsest, which few sets of classes have.
-    looks_like_rows = columns > 2000 or (columns > 300 and columns % 21 == 0)
-    if columns < 5 or (looks_like_rows and columns > rows > 0 and num_classes is None):
-        hint = "; is it transposed? If it really has so many classes, pass num_classes"
-        raise (stored or head).error(expected, hint)
-
-
-def _classes_end(head: Output, start: int, num_classes: int) -> int:
-    end, room = start + _checks.count("num_classes", num_classes, 1), head.values.shape[2] - start
-    if num_classes > room:
-        raise ValueError(f"num_classes is {num_classes}, but {head.name} has room for {room}")
-    return end
 
 
 def _extras(found: Selection, head: Output, end: int | None) -> Array | None:
@@ -339,39 +336,6 @@ def _points(name: str, flat: Array, size: int) -> Array:
     return flat.reshape(len(flat), flat.shape[1] // size, size)
 
 
-def _shared(anchors: Output, scores: Output) -> Output:
-    """Anchors serve a whole batch, and are the first suspect when the rows differ."""
-    (_, count, _), (_, rows, columns) = anchors.values.shape, scores.values.shape
-    if count != rows:
-        cause = (
-            "is it transposed?" if columns == count else "are the anchors for another input size?"
-        )
-        raise scores.error(f"({count}, K) to go with the anchors", f"; {cause}")
-    anchors.batched = len(anchors.values) != 1
-    return anchors
-
-
-def _own(boxes: Output, scores: Output) -> Output:
-    """Unlike anchors, predicted boxes do not serve a whole batch."""
-    if len(boxes.values) != len(scores.values):
-        raise boxes.error(f"({len(scores.values)}, N, K), to go with {scores.name}")
-    return boxes
-
-
 def _as_floats(anchors: ArrayLike) -> Head:
     """Whole-number anchors are plain pixels, not a quantised output."""
     return anchors if isinstance(anchors, Quantized) else Quantized(anchors, 1.0, 0.0)
-
-
-def _in_fractions(found: Selection, output: Output, own: Array, told: bool | None) -> bool:
-    """Whether coordinates are fractions of the input: in the candidates' rows, and in a sample."""
-    if told is not None or found.settings.resize is None or not len(own):
-        return bool(told)
-    sample = output.meaning(
-        found.route.xp, output.values[:, :: 1 + output.values.shape[1] // 97, :4]
-    )
-    return not (_has_pixels(own) or _has_pixels(sample))
-
-
-def _has_pixels(coordinates: Array) -> bool:
-    return bool((coordinates >= LARGEST_FRACTION).any())

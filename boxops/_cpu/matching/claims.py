@@ -8,17 +8,7 @@ anchor searches again. Going from the best-fitting object down, few ever do.
 import math
 from typing import Any
 
-from ..compiler import (
-    Batch,
-    Kernel,
-    OutIntRows,
-    OutInts,
-    OutReals,
-    Real,
-    Reals,
-    Rows,
-    inlined,
-)
+from ..compiler import Batch, Kernel, OutIntRows, OutInts, OutReals, Real, Reals, Rows, inlined
 from ..simd import (
     LANES,
     bits,

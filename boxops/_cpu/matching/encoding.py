@@ -2,15 +2,7 @@
 
 from typing import Any
 
-from ..compiler import (
-    FORMULAS,
-    Batch,
-    Kernel,
-    OutIntRows,
-    OutRows,
-    Rows,
-    parameters,
-)
+from ..compiler import FORMULAS, Batch, Kernel, OutIntRows, OutRows, Rows, parameters
 from ..packs import box_at, spread
 from ..simd import LANES, bits, item, largest, load_part, lowest_bit, set_item, store_rows
 from .objects import label_at, object_at

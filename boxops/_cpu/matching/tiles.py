@@ -5,14 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from ..compiler import (
-    FORMULAS,
-    Batch,
-    Kernel,
-    OutReals,
-    Rows,
-    inlined,
-)
+from ..compiler import FORMULAS, Batch, Kernel, OutReals, Rows, inlined
 from ..packs import poison
 from ..simd import (
     LANES,

@@ -4,17 +4,7 @@ import math
 from collections.abc import Callable
 from typing import Any
 
-from ..compiler import (
-    FORMULAS,
-    NO_EPS,
-    Ints,
-    OutInts,
-    Real,
-    Rows,
-    Score,
-    Scores,
-    unchecked_family,
-)
+from ..compiler import FORMULAS, NO_EPS, Ints, OutInts, Real, Rows, Score, Scores, unchecked_family
 from ..packs import PACK, load_pack, packed_box, poison, store_pack
 from ..simd import (
     LANES,

@@ -3,16 +3,7 @@
 from collections.abc import Callable
 from typing import Any
 
-from ..compiler import (
-    FORMULAS,
-    NO_EPS,
-    Ints,
-    OutInts,
-    Real,
-    Rows,
-    inlined,
-    kernel_family,
-)
+from ..compiler import FORMULAS, NO_EPS, Ints, OutInts, Real, Rows, inlined, kernel_family
 from ..packs import box_at
 from ..simd import item, set_item
 

@@ -25,15 +25,7 @@ from ..compiler import (
 from ..kdtree import build, leaves_in_reach
 from ..packs import box_at
 from ..reach import implied_iou, reach
-from ..simd import (
-    LANES,
-    bits,
-    item,
-    load_boxes,
-    load_part,
-    lowest_bit,
-    set_item,
-)
+from ..simd import LANES, bits, item, load_boxes, load_part, lowest_bit, set_item
 
 SLICE = 2**18  # boxes settled in one call, between which Python can take a Ctrl-C
 
