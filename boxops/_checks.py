@@ -47,11 +47,20 @@ def numbers(name: str, values: Any) -> list[float]:
 
 def entries(name: str, values: Any) -> Sequence[Any]:
     """The items of a list, or the slices of an array along its first axis."""
-    if isinstance(values, list | tuple):
+    if isinstance(values, list | tuple | range):
         return values
     if not getattr(values, "ndim", 0):
         raise TypeError(f"{name} must be a list or an array, got {values!r}")
     return [values[place, ...] for place in range(values.shape[0])]
+
+
+def generator(seed: Any) -> np.random.Generator:
+    try:
+        return np.random.default_rng(seed)
+    except (TypeError, ValueError) as error:
+        raise type(error)(
+            f"seed must be an integer from 0 or a NumPy generator, got {seed!r}"
+        ) from error
 
 
 def positive_numbers(name: str, values: Any) -> list[float]:

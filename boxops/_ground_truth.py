@@ -41,13 +41,14 @@ def enter_scene(
         widths = (5,) if needs_classes else (4, 5)
         shaped = [_with_width(route, key, entered[key], widths, name in images) for key in images]
         batched.append(name not in images or shaped[0].ndim == 3)
-        batches.append(
-            _padded(route, name, shaped)
-            if name not in images
-            else shaped[0]
-            if batched[-1]
-            else shaped[0][None]
-        )
+        if name not in images:
+            batches.append(_padded(route, name, shaped))
+        elif batched[-1]:
+            batches.append(_with_classes(route, shaped[0]))
+        elif len(batches) and not len(shaped[0]):  # [] is nothing in any image
+            batches.append(route.xp.reshape(shaped[0], (len(batches[0]), 0, 4)))
+        else:
+            batches.append(shaped[0][None])
         if len(batches[-1]) != len(batches[0]):
             raise ValueError(
                 f"{name} is for {len(batches[-1])} images, but there are {len(batches[0])}"
@@ -75,7 +76,7 @@ def _axes(value: Any) -> int:
 def _with_width(
     route: Route, name: str, rows: Array, widths: tuple[int, ...], whole: bool
 ) -> Array:
-    if tuple(rows.shape) == (0,):
+    if tuple(rows.shape) in ((0,), (0, 4), (0, 5)):
         return route.xp.reshape(rows, (0, widths[0]))
     if rows.ndim not in (2, 2 + whole) or rows.shape[-1] not in widths:
         what = (
@@ -83,6 +84,16 @@ def _with_width(
         )
         raise shape_error(name, f"{what}, for each image", rows.shape)
     return rows
+
+
+def _with_classes(route: Route, batch: Array) -> Array:
+    """A batch of bare boxes gets class 0, and -1 for the points that it is padded with."""
+    if batch.shape[2] == 5:
+        return batch
+    xp = route.xp
+    with route.scope():
+        is_padding = xp.all(batch[..., :2] == batch[..., 2:], axis=-1, keepdims=True)
+        return xp.concat([0 - xp.astype(is_padding, batch.dtype), batch], axis=-1)
 
 
 def _padded(route: Route, name: str, images: list[Array]) -> Array:

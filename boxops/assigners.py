@@ -1,12 +1,13 @@
 """Today's rules for matching anchors or predictions to objects. None builds a matrix of the two.
 
 Ground truth is `(G, 4)` boxes, or `(G, 5)` rows with a class first, as in `multibox_target`. A
-batch is `(B, G, 5)`, where rows of negative class are padding; `(B, G, 4)`, padded with empty
-boxes; or a list of images.
+batch is `(B, G, 5)`, where rows of negative class are padding; `(B, G, 4)`, padded with zeros
+or -1; or a list of images.
 """
 
 import dataclasses
 from collections.abc import Sequence
+from itertools import pairwise
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -92,7 +93,14 @@ def match_atss(
     """
     top_k = _checks.count("top_k", top_k, 1)
     edges = np.cumsum(
-        [0, *(_checks.count("level_sizes", size) for size in level_sizes)], dtype=np.int64
+        [
+            0,
+            *(
+                _checks.count("level_sizes", size)
+                for size in _checks.entries("level_sizes", level_sizes)
+            ),
+        ],
+        dtype=np.int64,
     )
     scene, anchors = _enter_anchors(ground_truth, anchors, crowd, on_host=True)
     if edges[-1] != len(anchors):
@@ -128,7 +136,7 @@ def match_simota(
         points, strides: `(A, 2)` and `(A,)`, as from `anchor_points`.
     """
     radius, top_k = (
-        _checks.number("center_radius", center_radius, 0),
+        _checks.number("center_radius", center_radius, 0, 1e9),
         _checks.count("top_k", top_k, 1),
     )
     weights = (
@@ -138,6 +146,9 @@ def match_simota(
     more = {"points": (_POINT_LIST, points), "strides": (NUMBERS, strides)}
     scene, boxes, scores = _enter_predictions(labels, pred_boxes, pred_scores, more)
     points, strides = scene.arrays[2:]
+    _checks.refuse(
+        "strides", np.atleast_1d(~(strides > 0)), np.atleast_1d(strides), "strides must be positive"
+    )
     cells = as_cells(np, points, strides * radius)
     result = scene.route.backend.simota(
         cells, boxes, scores, scene.truths[0], min(top_k, len(points) + 1), *weights
@@ -155,7 +166,7 @@ def match_task_aligned(
     top_k: int = 13,
     alpha: float = 1.0,
     beta: float = 6.0,
-    min_size: float = 16.0,
+    min_size: float | None = None,
 ) -> Match:
     """Task-aligned assignment, as in ultralytics. `quality` is the target for the class's score.
 
@@ -165,15 +176,18 @@ def match_task_aligned(
     complete IoU. YOLOv8 trains with `top_k=10, alpha=0.5`.
 
     For finding the points inside it, an object counts as at least `min_size` wide and high. The
-    default is in pixels, so change it for other units. For the arrays, see `match_simota`.
+    default is two steps of the finest grid, so 16 at stride 8. For the arrays, see `match_simota`.
     """
-    top_k, min_size = _checks.count("top_k", top_k, 1), _checks.number("min_size", min_size, 0)
+    top_k = _checks.count("top_k", top_k, 1)
     powers = _checks.number("alpha", alpha, 0, 100), _checks.number("beta", beta, 0, 100)
     scene, boxes, scores = _enter_predictions(
         labels, pred_boxes, pred_scores, {"points": (_POINT_LIST, points)}
     )
     points = scene.arrays[2]
     top_k = min(top_k, len(points) + 1)
+    min_size = (
+        2 * _finest_step(points) if min_size is None else _checks.number("min_size", min_size, 0)
+    )
     result = scene.route.backend.task_aligned(
         points, boxes, scores, scene.truths[0], top_k, *powers, min_size
     )
@@ -232,6 +246,8 @@ def match_hungarian(
         )
         costs = l1_weight * cdist(centred[1][own], centred[0][image], "cityblock")
         costs -= giou_weight * giou + class_weight * scores[image].T[classes[own]]
+        if not np.isfinite(costs).all():
+            raise ValueError("pred_boxes or labels are too large for their areas to fit the dtype")
         chosen, queries = linear_sum_assignment(costs)
         objects[image, queries] = places[chosen]
     matched = np.nonzero(objects >= 0)
@@ -303,6 +319,14 @@ def _enter_predictions(
             f"pred_scores has only {scores.shape[-1]} classes",
         )
     return scene, *batch
+
+
+def _finest_step(points: Array) -> float:
+    """The gap between neighbours in a row of the first level, or 0 if the points have no rows."""
+    steps = [
+        x2 - x1 for (x1, y1), (x2, y2) in pairwise(points[:4].tolist()) if y1 == y2 and x2 > x1
+    ]
+    return min(steps, default=0.0)
 
 
 def _are_probabilities(scores: Array) -> bool:

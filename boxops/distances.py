@@ -38,8 +38,12 @@ def dfl_targets(distances: ArrayLike, bins: int) -> Array:
     xp = route.xp
     with route.scope():
         held = xp.clip(distances, 0, bins - 1)
-        shares = xp.stack([1 - xp.abs(held - step) for step in range(bins)], axis=-1)
-        return route.restore(xp.clip(shares, 0, None))
+        lower = xp.floor(xp.where(held == bins - 1, held - 1, held))[..., None]
+        upper_share, zero = held[..., None] - lower, lower - lower
+        steps = xp.stack([step - lower[..., 0] for step in range(bins)], axis=-1)
+        return route.restore(
+            xp.where(steps == 0, 1 - upper_share, xp.where(steps == 1, upper_share, zero))
+        )
 
 
 def dfl_decode(logits: ArrayLike) -> Array:

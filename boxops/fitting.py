@@ -28,13 +28,13 @@ def kmeans_anchors(box_sizes: ArrayLike, k: int, *, seed: Any) -> Array:
     This is k-means under the distance 1 - IoU, from several k-means++ starts; the shapes with the
     best mean IoU win. `seed` is an integer or a NumPy generator. Flat boxes take no part.
     """
-    k, random = _checks.count("k", k, 1), np.random.default_rng(seed)
+    k, random = _checks.count("k", k, 1), _checks.generator(seed)
     route, (sizes,) = _SIZES.enter(box_sizes)
     _checks.refuse(
         "box_sizes",
-        ~((sizes >= 0) & (sizes < np.inf)).all(axis=1),
+        ~((sizes >= 0) & (sizes < 1e18)).all(axis=1),
         sizes,
-        "sizes must be finite and not negative",
+        "sizes must be within [0, 1e18)",
     )
     boxes = np.hstack([np.zeros_like(sizes), sizes])[sizes.all(axis=1)]
     best_fit, best = 0.0, boxes[:k]
@@ -117,7 +117,7 @@ def anchor_coverage(
         _checks.finite_boxes("anchors", anchors)
     boxes = np.ascontiguousarray(rows[..., -4:]).reshape(-1, 4)
     areas = backend.map_boxes("area", (boxes,), (), (len(boxes),))
-    present = rows[..., 0].ravel() >= 0 if rows.shape[2] == 5 else (areas > 0) | (not scene.batched)
+    present = rows[..., 0].ravel() >= 0 if rows.shape[2] == 5 else np.ones(len(areas), bool)
     fits, restore = result[2][0, present], scene.route.restore
     return Coverage(
         restore(fits),

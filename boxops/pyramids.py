@@ -61,14 +61,17 @@ def ssd_anchors(
 
     Args:
         scales: One for each level, and one more.
-        ratios: Ratios other than 1, for all levels or as a list for each.
+        ratios: Ratios other than 1 (or [1] for squares only), for all levels or as a list for each.
         steps: Each level's step between cells, as a fraction; by default they span the image.
         clip: Limit widths and heights to 1.
         layout: "caffe", the paper's and torchvision's, has the second square second. "tensorflow"
             has it last, and on the first level only a square of 0.1 and the ratios 2 and 1 / 2.
     """
     _checks.choice("layout", layout, ("caffe", "tensorflow"))
-    maps = [_checks.pixel_size("feature_sizes", size) for size in feature_sizes]
+    maps = [
+        _checks.pixel_size("feature_sizes", size)
+        for size in _checks.entries("feature_sizes", feature_sizes)
+    ]
     grids = _grids(
         maps, [(1 / height, 1 / width) for height, width in maps] if steps is None else steps, 0.5
     )
@@ -80,7 +83,10 @@ def ssd_anchors(
     shapes = []
     for level, own_ratios in enumerate(_ratios(ratios, grids)):
         scale, between = scales[level], _shape(math.sqrt(scales[level] * scales[level + 1]), 1)
-        cell = [_shape(scale, 1), *(_shape(scale, each) for r in own_ratios for each in (r, 1 / r))]
+        cell = [
+            _shape(scale, 1),
+            *(_shape(scale, each) for r in own_ratios if r != 1 for each in (r, 1 / r)),
+        ]
         cell.insert(1 if layout == "caffe" else len(cell), between)
         if layout == "tensorflow" and level == 0:
             cell = [_shape(0.1, 1), _shape(scale, 2), _shape(scale, 0.5)]
@@ -132,10 +138,15 @@ def _ratios(ratios: Any, levels: Sequence[Any]) -> list[list[float]]:
 def _grids(feature_sizes: Sequence[Any], strides: Sequence[Any], offset: float) -> list[Any]:
     """Each level's x and y of its cells."""
     offset, grids = _checks.number("offset", offset, 0, 1), []
-    maps = [_checks.pixel_size("feature_sizes", size) for size in feature_sizes]
+    maps = [
+        _checks.pixel_size("feature_sizes", size)
+        for size in _checks.entries("feature_sizes", feature_sizes)
+    ]
     if not maps:
         raise ValueError("feature_sizes must have at least one level")
     for (height, width), step in zip(maps, _each_level("strides", strides, maps), strict=True):
+        if len(step) > 2:
+            raise ValueError(f"strides must be one number or two for each level, got {step}")
         _checks.result_shape((height, width))
         grids.append(
             ((np.arange(width) + offset) * step[-1], (np.arange(height) + offset) * step[0])

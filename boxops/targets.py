@@ -7,7 +7,7 @@ import numpy as np
 
 from . import _checks
 from ._arrays import CLASS_IDS, NUMBERS, Array, ArrayLike, Door, outside_graphs, shape_error
-from ._ground_truth import enter_scene
+from ._ground_truth import enter_scene, refuse_bad_truth
 from .assigners import BACKGROUND, Match
 
 _OBJECTS = dataclasses.replace(CLASS_IDS, expected="(A,) or (B, A)", max_axes=2, max_size=2**32)
@@ -29,6 +29,9 @@ def match_targets(match: Match | ArrayLike, labels: ArrayLike) -> tuple[Array, A
     if objects.ndim != 1 + scene.batched or (scene.batched and len(objects) != len(rows)):
         raise shape_error("match", f"({len(rows)}, A)" if scene.batched else "(A,)", objects.shape)
     with scene.route.scope():
+        no_anchor = xp.zeros((1, 4), dtype=rows.dtype, device=rows.device)
+        if scene.route.backend.max_iou(no_anchor, rows, 1.0, 1.0, False) is None:
+            refuse_bad_truth("labels", scene, rows)
         objects = objects if scene.batched else objects[None]
         images, anchors = xp.nonzero(objects >= 0)
         chosen = objects[images, anchors]
@@ -37,6 +40,8 @@ def match_targets(match: Match | ArrayLike, labels: ArrayLike) -> tuple[Array, A
                 f"match names object {int(xp.max(chosen))}, but labels has {rows.shape[1]}"
             )
         matched = rows[images, chosen]
+        if rows.shape[2] == 5 and xp.any(matched[:, 0] < 0):
+            raise ValueError("match names a padding row of labels; was it made from other labels?")
         classes = xp.astype(objects >= BACKGROUND, xp.int64) - 1
         classes[images, anchors] = (
             xp.astype(matched[:, 0], xp.int64) + 1 if rows.shape[2] == 5 else 1
@@ -79,7 +84,7 @@ def sample_balanced(
     route, (objects,) = _MATCH.enter(_objects(match))
     xp = route.xp
     with route.scope():
-        keys = np.random.default_rng(seed).random(tuple(objects.shape), np.float32)
+        keys = _checks.generator(seed).random(tuple(objects.shape), np.float32)
         keys = xp.asarray(keys, device=objects.device)
         available = _count(xp, objects >= 0)
         taken = xp.where(available > quota, quota, available)

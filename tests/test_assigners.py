@@ -90,7 +90,7 @@ def test_simota(random, side, count):
 def test_task_aligned(random, side, count, settings):
     given, (top_k, alpha) = dense_scene(random, side, count)[:4], settings
     assert_match(
-        boxops.match_task_aligned(*given, top_k=top_k, alpha=alpha),
+        boxops.match_task_aligned(*given, top_k=top_k, alpha=alpha, min_size=16),
         brute.task_aligned(*given, top_k, alpha),
     )
 
@@ -116,6 +116,27 @@ def test_hungarian_has_the_least_cost(random, count):
     assert_allclose(
         match.quality[list(best)], reference.iou(labels[:, 1:], boxes)[range(count), best]
     )
+
+
+def test_task_aligned_does_not_depend_on_the_unit(random):
+    labels, boxes, scores, points, _ = dense_scene(random, 96, 9)
+    scaled = labels / [1, 128, 128, 128, 128], boxes / 128, scores, points / 128
+    assert_match(
+        boxops.match_task_aligned(*scaled), brute.task_aligned(labels, boxes, scores, points)
+    )
+
+
+def test_atss_keeps_candidates_that_all_tie():
+    anchors = boxops.grid_anchors([8], [8], [64], [1])
+    assert (boxops.match_atss([[24, 24, 52.7, 52.7]], anchors, [64]).objects == 0).sum() == 9
+
+
+def test_zeros_that_pad_bare_boxes_are_no_objects(xp):
+    truth, anchors = (
+        np.float32([[[0] * 4] * 2, [[0] * 4, [0, 0, 1, 1]]]),
+        np.float32([[5, 5, 6, 6]]),
+    )
+    assert xp.call(boxops.match_max_iou, truth, anchors, 0, 0, crowd=[])[0].tolist() == [[-1], [1]]
 
 
 ASSIGNERS = {

@@ -63,6 +63,19 @@ def test_targets_of_a_match(xp):
     assert batch[0].tolist() == [[1, 0, -1, 1], [0] * 4]
     with pytest.raises(ValueError, match="names object 1"):
         boxops.match_targets(objects, labels[:1])
+    for row, cause in (
+        ([1, 9, 9, 2, 2], "format"),
+        ([np.nan, 1, 1, 2, 2], "class"),
+        ([-1] * 5, "padding"),
+    ):
+        with pytest.raises(ValueError, match=cause):
+            boxops.match_targets([0, -1], [row])
+
+
+def test_dfl_targets_have_gradients_at_whole_distances(torch):
+    distances = torch.tensor([0.5, 1, 2, 1.5], requires_grad=True)
+    (boxops.dfl_targets(distances, 4) @ torch.arange(4.0)).sum().backward()
+    assert distances.grad.tolist() == [1] * 4
 
 
 @given(samples.seeds)

@@ -155,7 +155,7 @@ def test_assignment(cuda, random, layout, anchor_count, object_count, dtype, thr
 
 @given(samples.seeds, layouts, SMALL_EDGES, st.sampled_from([0, 0.25, 0.5]), st.booleans())
 def test_max_iou(cuda, random, layout, count, high, low_quality):
-    objects, anchors = scene(random, layout, count, 5, np.float32)
+    objects, anchors = scene(random, layout, count, 5, np.float64)
     given = [objects, objects[:0], objects[:2]], anchors, high, high / 2
     options = {"low_quality": low_quality, "crowd": [[[0, 0, 30, 30]]] * 3}
     for ours, expected in zip(

@@ -111,7 +111,7 @@ def _match_image(
         x, y, _, _ = centre_of(*one[:4])
         for tile in range(0, len(bounds), LANES):
             store(bounds, tile, 0.0 - _squared_gap(hulls(summaries, tile), x, y))
-        count, total = 0, 0.0
+        count, total, origin = 0, 0.0, 0.0
         for level in range(len(edges) - 1):
             start, stop = item(edges, level), item(edges, level + 1)
             size = min(len(keys), stop - start)
@@ -119,9 +119,11 @@ def _match_image(
                 _nearest(centres, bounds, start, stop, x, y, keys, listed, size)
             for place in range(size):
                 set_item(candidates, count, item(listed, place))
-                total += iou(*(one + box_at(anchors, item(listed, place)) + (NO_EPS,)))
+                fit = iou(*(one + box_at(anchors, item(listed, place)) + (NO_EPS,)))
+                origin = origin if count else fit  # so that equal fits have an exact mean
+                total += fit - origin
                 count += 1
-        mean, squares = total / count, 0.0
+        mean, squares = origin + total / count, 0.0
         for place in range(count):
             squares += (
                 iou(*(one + box_at(anchors, item(candidates, place)) + (NO_EPS,))) - mean

@@ -64,7 +64,9 @@ def _cost(scene: Any, anchor: int, one: Any, label: Any) -> float:
     inside, near = _placing(box_at(cells, anchor), one)
     fit = iou(*(one + box_at(boxes, anchor) + (NO_EPS,)))
     cost = class_weight * (_cost_of_silence(scores, anchor, memo) + math.log(odds))
-    return cost - iou_weight * math.log(fit + IOU_FLOOR) + (0.0 if inside & near else OFF_CENTRE)
+    # Going by way of OFF_CENTRE drops the last bits, in which costs that tie would differ.
+    cost = cost - iou_weight * math.log(fit + IOU_FLOOR) + OFF_CENTRE
+    return cost - OFF_CENTRE if inside & near else cost
 
 
 @Kernel
