@@ -94,6 +94,12 @@ def test_other_metrics_equal_brute_force(metric, random, layout, count, dtype, t
     assert tree.survivors(boxes, order, metric, threshold).tolist() == expected
 
 
+def test_float64_distance_iou_is_never_rounded_to_float32(random):
+    boxes, scores = samples.boxes(random, 600, float), random.random(600)
+    expected = boxops.nms(boxes, scores, 0.1, metric="diou").tolist()
+    assert boxops.nms(boxes * 2.0**-90, scores, 0.1, metric="diou").tolist() == expected
+
+
 def test_a_chain_of_suppression_through_a_million_boxes():
     count = 1_000_000
     boxes = samples.LAYOUTS["chain"](None, count)

@@ -10,7 +10,6 @@ from collections.abc import Callable
 from typing import Annotated, Any, TypeAlias
 
 import numba
-import numpy as np
 from numba import types
 from numba.core.compiler_lock import global_compiler_lock
 from numba.extending import register_jitable
@@ -22,8 +21,6 @@ from .simd import functions
 # No fastmath, which flips decisions at thresholds. No prange, which does not survive a fork.
 # No runtime (`_nrt`): callers allocate, which spares helpers all reference counting.
 _OPTIONS = {"error_model": "numpy", "_nrt": False, "no_cfunc_wrapper": True}
-
-NO_EPS = np.float32(0)  # a plain 0.0 would widen sums
 
 _REAL, _SCORE = 0, -1  # the place of each float type in a kernel's key
 

@@ -8,7 +8,6 @@ import numpy as np
 from ..._threads import workers
 from ..compiler import (
     FORMULAS,
-    NO_EPS,
     Batch,
     Ints,
     Kernel,
@@ -119,21 +118,19 @@ def _match_image(
                 _nearest(centres, bounds, start, stop, x, y, keys, listed, size)
             for place in range(size):
                 set_item(candidates, count, item(listed, place))
-                fit = iou(*(one + box_at(anchors, item(listed, place)) + (NO_EPS,)))
+                fit = iou(*(one + box_at(anchors, item(listed, place)) + (0.0,)))
                 origin = origin if count else fit  # so that equal fits have an exact mean
                 total += fit - origin
                 count += 1
         mean, squares = origin + total / count, 0.0
         for place in range(count):
-            squares += (
-                iou(*(one + box_at(anchors, item(candidates, place)) + (NO_EPS,))) - mean
-            ) ** 2
+            squares += (iou(*(one + box_at(anchors, item(candidates, place)) + (0.0,))) - mean) ** 2
         threshold = cast(x, mean + math.sqrt(squares / max(count - 1, 1)))
 
         for place in range(count):
             anchor = item(candidates, place)
             fit, (cx, cy, _, _, _) = (
-                iou(*(one + box_at(anchors, anchor) + (NO_EPS,))),
+                iou(*(one + box_at(anchors, anchor) + (0.0,))),
                 box_at(centres, anchor),
             )
             inside = one[0] < cx < one[2] and one[1] < cy < one[3]

@@ -8,7 +8,6 @@ import numpy as np
 from ..._threads import workers
 from ..compiler import (
     FORMULAS,
-    NO_EPS,
     Batch,
     Kernel,
     OutBytes,
@@ -62,7 +61,7 @@ def _cost(scene: Any, anchor: int, one: Any, label: Any) -> float:
     score = float(item(scores, anchor * scores.shape[1] + int(label)))
     odds = max(1.0 - score, PROBABILITY_FLOOR) / max(score, PROBABILITY_FLOOR)
     inside, near = _placing(box_at(cells, anchor), one)
-    fit = iou(*(one + box_at(boxes, anchor) + (NO_EPS,)))
+    fit = iou(*(one + box_at(boxes, anchor) + (0.0,)))
     cost = class_weight * (_cost_of_silence(scores, anchor, memo) + math.log(odds))
     # Going by way of OFF_CENTRE drops the last bits, in which costs that tie would differ.
     cost = cost - iou_weight * math.log(fit + IOU_FLOOR) + OFF_CENTRE
@@ -123,7 +122,7 @@ def _match_image(
             while better:
                 anchor = row + lowest_bit(better)
                 better &= better - 1
-                offer(keys, fitting, size, -iou(*(one + box_at(boxes, anchor) + (NO_EPS,))), anchor)
+                offer(keys, fitting, size, -iou(*(one + box_at(boxes, anchor) + (0.0,))), anchor)
                 floor = max(-item(keys, size - 1), 0.0)
             row = next_pack(bounds, floor, row, count)
         total = 0.0
@@ -171,7 +170,7 @@ def _match_image(
                 cost = _cost(scene, anchor, object_at(objects, first + index), label)
                 if cost < cheapest or owner == CONTESTED:
                     cheapest, owner = cost, index
-        fit = iou(*(object_at(objects, first + owner) + box_at(boxes, anchor) + (NO_EPS,)))
+        fit = iou(*(object_at(objects, first + owner) + box_at(boxes, anchor) + (0.0,)))
         set_item(matches, offset + anchor, owner)
         set_item(quality, offset + anchor, fit)
 

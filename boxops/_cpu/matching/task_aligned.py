@@ -8,7 +8,6 @@ import numpy as np
 from ..._threads import workers
 from ..compiler import (
     FORMULAS,
-    NO_EPS,
     Batch,
     Kernel,
     OutDoubles,
@@ -71,9 +70,7 @@ def _with_slant(box: Any) -> Any:
 
 @inlined
 def _fit(one: Any, other: Any) -> Any:
-    return largest(
-        ciou(*(_with_slant(spread(one)[:4]) + _with_slant(spread(other)[:4]) + (NO_EPS,)))
-    )
+    return largest(ciou(*(_with_slant(spread(one)[:4]) + _with_slant(spread(other)[:4]) + (0.0,))))
 
 
 @inlined
@@ -139,9 +136,7 @@ def _match_image(
                     store(
                         fits,
                         0,
-                        ciou(
-                            *(held + _with_slant(load_boxes(boxes, row, count - row)) + (NO_EPS,))
-                        ),
+                        ciou(*(held + _with_slant(load_boxes(boxes, row, count - row)) + (0.0,))),
                     )
                 while worth:
                     lane = lowest_bit(worth)

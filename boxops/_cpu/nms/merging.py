@@ -4,18 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from ..compiler import (
-    FORMULAS,
-    NO_EPS,
-    Ints,
-    Kernel,
-    OutInt32s,
-    OutInts,
-    OutReals,
-    Real,
-    Reals,
-    Rows,
-)
+from ..compiler import FORMULAS, Ints, Kernel, OutInt32s, OutInts, OutReals, Real, Reals, Rows
 from ..kdtree import build, leaves_in_reach
 from ..packs import PACK, box_at, load_pack, packed_box
 from ..reach import reach
@@ -45,7 +34,7 @@ def _find_keepers(
         for place in range(head, tail):
             at = item(queue, place) * LANES
             box = load_boxes(kept_boxes, at, len(kept) - at)
-            hits = bits(iou(*(one + box + (area(*box), NO_EPS))) > threshold)
+            hits = bits(iou(*(one + box + (area(*box), 0.0))) > threshold)
             while hits:
                 rank = item(ranks, at + lowest_bit(hits))
                 hits &= hits - 1
@@ -81,7 +70,7 @@ def _cluster(
         one = box_at(boxes, index)
         best, best_iou = count, threshold
         for pack in range(first_of_class >> 3, (count + LANES - 1) >> 3):
-            overlap = iou(*(one + load_pack(packs, pack) + (NO_EPS,)))
+            overlap = iou(*(one + load_pack(packs, pack) + (0.0,)))
             overlap = where(lane_numbers() >= first_of_class - pack * LANES, overlap, 0.0)
             if bits(overlap > best_iou):
                 best_iou = largest(overlap)

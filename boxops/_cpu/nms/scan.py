@@ -4,7 +4,7 @@ import math
 from collections.abc import Callable
 from typing import Any
 
-from ..compiler import FORMULAS, NO_EPS, Ints, OutInts, Real, Rows, Score, Scores, unchecked_family
+from ..compiler import FORMULAS, Ints, OutInts, Real, Rows, Score, Scores, unchecked_family
 from ..packs import PACK, load_pack, packed_box, poison, store_pack
 from ..simd import (
     LANES,
@@ -77,7 +77,7 @@ def kernel(metric: str) -> Callable[..., Any]:
                 pack = lowest_bit(unvisited)
                 unvisited &= unvisited - 1
                 at = pack * LANES
-                beaten = measure(*(one + load_pack(packs, pack) + (NO_EPS,))) > threshold
+                beaten = measure(*(one + load_pack(packs, pack) + (0.0,))) > threshold
                 if len(classes):
                     beaten = beaten & (load_part(classes, at, count - at) == item(classes, winner))
                 score = where(

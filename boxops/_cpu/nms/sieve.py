@@ -13,7 +13,6 @@ import numpy as np
 
 from ..compiler import (
     FORMULAS,
-    NO_EPS,
     Ints,
     Kernel,
     OutInt32s,
@@ -205,7 +204,7 @@ def _suppress(metric: str) -> Callable[..., Any]:
                         occupied ^= (pending == 0) << place
                         word = first + place
                         other = word * 64 + bit
-                        beaten = measure(*(one + packed_box(packs, other) + (NO_EPS,))) > threshold
+                        beaten = measure(*(one + packed_box(packs, other) + (0.0,))) > threshold
                         if len(classes):
                             beaten &= item(classes, item(order, other)) == own_class
                         set_item(sets, alive + word, item(sets, alive + word) ^ (beaten << bit))

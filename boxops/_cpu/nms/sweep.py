@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from typing import Any
 
-from ..compiler import FORMULAS, NO_EPS, Ints, OutInts, Real, Rows, inlined, kernel_family
+from ..compiler import FORMULAS, Ints, OutInts, Real, Rows, inlined, kernel_family
 from ..packs import box_at
 from ..simd import item, set_item
 
@@ -19,7 +19,7 @@ def kernel(metric: str) -> Callable[..., Any]:
     def beats(boxes: Any, classes: Any, best: int, other: int, threshold: Any) -> bool:
         if len(classes) and item(classes, best) != item(classes, other):
             return False
-        return measure(*(box_at(boxes, best) + box_at(boxes, other) + (NO_EPS,))) > threshold
+        return measure(*(box_at(boxes, best) + box_at(boxes, other) + (0.0,))) > threshold
 
     def thin_out(boxes: Rows, classes: Ints, threshold: Real, order: OutInts) -> int:
         """Move the candidates that remain to the front of `order`, and return their number."""

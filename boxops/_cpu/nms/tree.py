@@ -12,7 +12,6 @@ import numpy as np
 
 from ..compiler import (
     FORMULAS,
-    NO_EPS,
     Ints,
     OutBytes,
     OutInt32s,
@@ -70,7 +69,7 @@ def _settle(metric: str) -> Callable[..., Any]:
                         continue
                     at = leaf * LANES
                     box = load_boxes(boxes, at, count - at)
-                    hits = bits(measure(*(one + box + (area(*box), NO_EPS))) > threshold) & item(
+                    hits = bits(measure(*(one + box + (area(*box), 0.0))) > threshold) & item(
                         alive, leaf
                     )
                     set_item(queue, hit_count, leaf << LANES | hits)

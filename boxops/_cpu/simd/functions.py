@@ -33,7 +33,7 @@ def multiply(emit: Emitter) -> ir.Value:
     return emit.builder.fmul(*_operands(emit))
 
 
-@primitive(lambda value, eps: common(value, eps))
+@primitive(lambda value, eps: value)
 def add_eps(emit: Emitter) -> ir.Value:
     return emit.builder.fadd(*_operands(emit))
 
