@@ -3,11 +3,11 @@
 from typing import Any
 
 from .compiler import FORMULAS, inlined
-from .simd import LANES, broadcast, item, load, store
+from .simd import LANES, broadcast, item, load, load_boxes, store
 
 PACK = 5 * LANES
 
-area = FORMULAS["area"]
+area, iou = FORMULAS["area"], FORMULAS["iou"]
 
 
 @inlined
@@ -51,6 +51,13 @@ def box_at(boxes: Any, row: int) -> Any:
     x1, y1 = item(boxes, 4 * row), item(boxes, 4 * row + 1)
     x2, y2 = item(boxes, 4 * row + 2), item(boxes, 4 * row + 3)
     return x1, y1, x2, y2, area(x1, y1, x2, y2)
+
+
+@inlined
+def overlaps(boxes: Any, row: int, one: Any) -> Any:
+    """The IoUs of one box with the `LANES` rows from `row` on; 0 past the end."""
+    box = load_boxes(boxes, row, len(boxes) - row)
+    return iou(*(one + box + (area(*box), 0.0)))
 
 
 @inlined

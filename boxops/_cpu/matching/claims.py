@@ -9,6 +9,7 @@ import math
 from typing import Any
 
 from ..compiler import Batch, Kernel, OutIntRows, OutInts, OutReals, Real, Reals, Rows, inlined
+from ..packs import overlaps
 from ..simd import (
     LANES,
     bits,
@@ -23,7 +24,7 @@ from ..simd import (
     where,
 )
 from .objects import label_at, object_at
-from .tiles import START, TILE, bound_tiles, next_pack, overlaps
+from .tiles import START, TILE, bound_tiles, next_pack
 
 
 @inlined

@@ -18,6 +18,7 @@ from ..compiler import (
     Reals,
     Rows,
 )
+from ..packs import overlaps
 from ..simd import (
     LANES,
     bits,
@@ -33,7 +34,7 @@ from ..simd import (
     where,
 )
 from .objects import label_at, object_at
-from .tiles import START, bound_tiles, describe, next_pack, overlaps, room_for_bounds
+from .tiles import START, bound_tiles, describe, next_pack, room_for_bounds
 
 
 @Kernel

@@ -20,12 +20,12 @@ from ..compiler import (
     Rows,
     inlined,
 )
-from ..packs import box_at
+from ..packs import box_at, overlaps
 from ..rowwise import map_boxes
 from ..simd import LANES, bits, item, load_boxes, lowest_bit, set_item
 from .objects import CONTESTED, claim, label_at, object_at
 from .shortlist import clear, offer
-from .tiles import START, bound_tiles, describe, mark_touching, next_pack, overlaps, room_for_bounds
+from .tiles import START, bound_tiles, describe, mark_touching, next_pack, room_for_bounds
 
 # SimOTA's own constants: the cost of a point that is not central, and the floors of its logs.
 OFF_CENTRE, IOU_FLOOR, PROBABILITY_FLOOR = 1e5, 1e-7, math.exp(-100)

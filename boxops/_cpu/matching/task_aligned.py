@@ -20,7 +20,7 @@ from ..compiler import (
     Rows,
     inlined,
 )
-from ..packs import box_at, spread
+from ..packs import box_at, overlaps, spread
 from ..simd import (
     LANES,
     bits,
@@ -37,19 +37,16 @@ from ..simd import (
 )
 from .objects import CONTESTED, claim, label_at, object_at
 from .shortlist import clear, offer
-from .tiles import START, describe, mark_touching, next_pack, overlaps, room_for_bounds
+from .tiles import START, describe, mark_touching, next_pack, room_for_bounds
 
-ciou, slant = FORMULAS["ciou"], FORMULAS["slant"]
+ciou, slant, centre_of = FORMULAS["ciou"], FORMULAS["slant"], FORMULAS["centre_point"]
 
 
 @inlined
 def _pool(one: Any, min_size: Any) -> Any:
     """The object's box, widened around its centre to at least `min_size`."""
-    x, y, half = (
-        multiply(one[0] + one[2], 0.5),
-        multiply(one[1] + one[3], 0.5),
-        multiply(min_size, 0.5),
-    )
+    x, y, _, _ = centre_of(*one[:4])
+    half = multiply(min_size, 0.5)
     return (
         minimum(x - half, one[0]),
         minimum(y - half, one[1]),

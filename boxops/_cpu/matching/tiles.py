@@ -29,7 +29,7 @@ START = -LANES
 SUMMARY = 7 * LANES  # of `LANES` tiles: their hulls, widest and tallest anchors, smallest areas
 SLACK = 1 + 2**-16  # far more than rounding can lift an IoU over its bound
 
-area, side, iou = FORMULAS["area"], FORMULAS["side"], FORMULAS["iou"]
+side = FORMULAS["side"]
 
 
 @Kernel
@@ -64,12 +64,9 @@ def bound_tiles(summaries: Any, one: Any, bounds: Any) -> Any:
     highest = broadcast(bounds, 0.0)
     for tile in range(0, len(bounds), LANES):
         at = (tile >> 3) * SUMMARY
-        x1, x2 = (
-            maximum(load(summaries, at), one[0]),
-            minimum(load(summaries, at + 2 * LANES), one[2]),
-        )
-        y1 = maximum(load(summaries, at + LANES), one[1])
-        y2 = minimum(load(summaries, at + 3 * LANES), one[3])
+        left, top, right, bottom = hulls(summaries, tile)
+        x1, x2 = maximum(left, one[0]), minimum(right, one[2])
+        y1, y2 = maximum(top, one[1]), minimum(bottom, one[3])
         width = minimum(side(x1, x2), load(summaries, at + 4 * LANES))
         shared = width * minimum(side(y1, y2), load(summaries, at + 5 * LANES))
         covered = maximum(load(summaries, at + 6 * LANES), shared) - shared + one[4]
@@ -77,12 +74,6 @@ def bound_tiles(summaries: Any, one: Any, bounds: Any) -> Any:
         store(bounds, tile, bound)
         highest = maximum(bound, highest)
     return largest(highest)
-
-
-@inlined
-def overlaps(anchors: Any, row: int, one: Any) -> Any:
-    box = load_boxes(anchors, row, len(anchors) - row)
-    return iou(*(one + box + (area(*box), 0.0)))
 
 
 @inlined

@@ -4,11 +4,9 @@ from typing import Any
 
 import numpy as np
 
-from ..compiler import FORMULAS, Ints, Kernel, OutBytes, OutReals, Rows
-from ..packs import box_at
-from ..simd import LANES, item, load, load_boxes, load_part, maximum, set_item, store, where
-
-area, iou = FORMULAS["area"], FORMULAS["iou"]
+from ..compiler import Ints, Kernel, OutBytes, OutReals, Rows
+from ..packs import box_at, overlaps
+from ..simd import LANES, item, load, load_part, maximum, set_item, store, where
 
 
 @Kernel
@@ -24,9 +22,8 @@ def _suppress(
             threshold *= eta
         one = box_at(boxes, row)
         for at in range(row & -LANES, count, LANES):
-            box = load_boxes(boxes, at, count - at)
             same_class = load_part(classes, at, count - at) == item(classes, row)
-            overlap = where(same_class, iou(*(one + box + (area(*box), 0.0))), 0.0)
+            overlap = where(same_class, overlaps(boxes, at, one), 0.0)
             store(worst, at, maximum(overlap, load(worst, at)))
 
 

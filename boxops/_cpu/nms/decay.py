@@ -19,7 +19,7 @@ from ..compiler import (
     kernel_family,
 )
 from ..kdtree import Tree, build, leaves_in_reach
-from ..packs import box_at
+from ..packs import box_at, overlaps
 from ..ranking import rank
 from ..reach import reach
 from ..simd import (
@@ -29,7 +29,6 @@ from ..simd import (
     item,
     largest,
     load,
-    load_boxes,
     load_part,
     maximum,
     minimum,
@@ -39,14 +38,13 @@ from ..simd import (
     where,
 )
 
-area, iou, exp = FORMULAS["area"], FORMULAS["iou"], FORMULAS["exp"]
+exp = FORMULAS["exp"]
 
 
 @inlined
 def _overlaps(boxes: Any, classes: Any, row: int, one: Any, at: int) -> Any:
     """The IoUs of a box with a leaf, which count as 0 across classes."""
-    box = load_boxes(boxes, at, len(boxes) - at)
-    overlap = iou(*(one + box + (area(*box), 0.0)))
+    overlap = overlaps(boxes, at, one)
     if len(classes):
         return where(load_part(classes, at, len(boxes) - at) == item(classes, row), overlap, 0.0)
     return overlap

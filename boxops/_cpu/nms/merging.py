@@ -6,9 +6,9 @@ import numpy as np
 
 from ..compiler import FORMULAS, Ints, Kernel, OutInt32s, OutInts, OutReals, Real, Reals, Rows
 from ..kdtree import build, leaves_in_reach
-from ..packs import PACK, box_at, load_pack, packed_box
+from ..packs import PACK, box_at, load_pack, overlaps, packed_box
 from ..reach import reach
-from ..simd import LANES, bits, item, lane_numbers, largest, load_boxes, lowest_bit, set_item, where
+from ..simd import LANES, bits, item, lane_numbers, largest, lowest_bit, set_item, where
 
 area, iou = FORMULAS["area"], FORMULAS["iou"]
 
@@ -33,8 +33,7 @@ def _find_keepers(
         head, tail = leaves_in_reach(nodes, levels, reach(*(one + (threshold,))), queue)
         for place in range(head, tail):
             at = item(queue, place) * LANES
-            box = load_boxes(kept_boxes, at, len(kept) - at)
-            hits = bits(iou(*(one + box + (area(*box), 0.0))) > threshold)
+            hits = bits(overlaps(kept_boxes, at, one) > threshold)
             while hits:
                 rank = item(ranks, at + lowest_bit(hits))
                 hits &= hits - 1
