@@ -17,6 +17,8 @@ GROUPS = (
     "dropin",
     "assigners",
     "losses",
+    "rotated",
+    "scenes",
     "resources",
 )
 
@@ -39,7 +41,7 @@ def main() -> int:
     for name in ("OMP_NUM_THREADS", "RAYON_NUM_THREADS", "MKL_NUM_THREADS", "NUMBA_NUM_THREADS"):
         os.environ[name] = "1"
     os.environ |= {"YOLO_OFFLINE": "true", "ORT_DISABLE_TELEMETRY": "1"}
-    from . import cases, deployment, inputs, resources, timing, training
+    from . import cases, deployment, inputs, resources, scenes, timing, training
 
     source = inputs.Recorded(options.data) if options.data else inputs.Generated()
     groups = options.groups or GROUPS
@@ -48,7 +50,7 @@ def main() -> int:
         case
         for name in groups
         if name != "resources"
-        for case in (vars(cases) | vars(deployment) | vars(training))[name](source)
+        for case in (vars(cases) | vars(deployment) | vars(training) | vars(scenes))[name](source)
     )
     agreed = timing.report(chosen, options.seconds, options.verbose)
     if "resources" in groups:

@@ -73,6 +73,38 @@ def scattered(count, seed=0):
     return boxes.astype(np.float32), (random.permutation(count) + 1).astype(np.float32) / count
 
 
+def turned(count, extent, seed=0):
+    """cxcywhr boxes at any angle, evenly over a square."""
+    random = np.random.default_rng(seed)
+    low, high = [0, 0, 20, 8, -90], [extent, extent, 80, 30, 90]
+    return random.uniform(low, high, (count, 5)).astype(np.float32)
+
+
+def around(objects, count, seed=0):
+    """A detector's rotated candidates for these objects, and their scores."""
+    random = np.random.default_rng(seed)
+    boxes, noise = objects[random.integers(0, len(objects), count)], random.normal(size=(count, 5))
+    boxes[:, :2] += noise[:, :2] * boxes[:, 2:4].min(axis=1, keepdims=True) * 0.1
+    boxes[:, 2:4] *= np.exp(noise[:, 2:4] * 0.1)
+    boxes[:, 4] += noise[:, 4] * 4
+    return boxes, (random.permutation(count) + 1).astype(np.float32) / count
+
+
+def tiled(count, seed=0):
+    """About `count` detections of five classes, as the tiles of a scene would report them."""
+    random, objects = np.random.default_rng(seed), int(count / 1.75)
+    boxes, labels = scattered(objects, seed)[0], random.integers(0, 5, objects)
+    boxes[:] += 2 * boxes[:, [0, 1, 0, 1]]
+    tiles, detections = boxops.tile_grid(int(boxes.max()) + 1, 640, 0.2), []
+    for tile in tiles.astype(np.float32):
+        own = boxops.clip_boxes_to_image(boxes - tile[[0, 1, 0, 1]], (640, 640))
+        seen = boxops.remove_small_boxes(own, 2)
+        shaken = own[seen] + random.uniform(-0.5, 0.5, (len(seen), 4)).astype(np.float32)
+        scores = random.uniform(0.3, 1, len(seen)).astype(np.float32)
+        detections.append(boxops.Detections(abs(shaken), scores, labels[seen]))
+    return detections, tiles, objects
+
+
 def awkward(count, seed=0):
     """Layouts that defeat simple spatial indexes, by name, each with its threshold."""
     random = np.random.default_rng(seed)
@@ -106,6 +138,10 @@ class Recorded:
         for note in coco["annotations"]:
             box = boxops.box_convert(note["bbox"], "xywh", "xyxy") / sizes[note["image_id"]]
             rows[note["image_id"]].append([note["category_id"], *box])
+        self._aerial = [
+            np.loadtxt(file, np.float32, skiprows=2, usecols=range(8))
+            for file in sorted(folder.glob("annotations/dota/P*.txt"))
+        ]
         self.images = [np.array(each, np.float32) for each in rows.values()]
 
     def candidates(self, fewest, most, several_classes=False):
@@ -126,6 +162,10 @@ class Recorded:
         """(images, objects, 5): an image's own objects, topped up from the next images."""
         pools = (np.vstack(self.images[i:] + self.images[:i]) for i in range(images))
         return np.stack([pool[:objects] for pool in pools])
+
+    def aerial(self):
+        """The cxcywhr objects of some aerial images."""
+        return [boxops.box_convert(corners, "xyxyxyxy", "cxcywhr") for corners in self._aerial]
 
     def yolox(self):
         """Raw YOLOX outputs at 640x640."""
@@ -182,6 +222,9 @@ class Generated:
         boxes = boxops.box_center_to_corner(np.concatenate([centres, sizes], axis=-1))
         classes = self._random.integers(0, 80, (*shape, 1))
         return np.concatenate([classes, boxes], axis=-1).astype(np.float32)
+
+    def aerial(self):
+        return [turned(count, 1200, count) for count in (500, 150, 60)]
 
     def yolox(self):
         raw = self._random.random((8400, 85), np.float32) ** 200

@@ -65,6 +65,17 @@ def duration(seconds: float) -> str:
     return f"{value:,.{0 if value >= 100 else 1}f} {unit}"
 
 
+def _fails(calls: Sequence[Call]) -> bool:
+    try:
+        for call in calls:
+            call()
+    except KeyboardInterrupt:
+        raise
+    except BaseException:  # a panic in Rust is no Exception
+        return True
+    return False
+
+
 def report(cases: Iterable[Case], seconds: float, verbose: bool) -> bool:
     """Print a Markdown table, and tell whether every answer agreed with its oracle."""
     print("| case | boxops | fastest peer | its time | ratio | target | answers |")
@@ -76,8 +87,8 @@ def report(cases: Iterable[Case], seconds: float, verbose: bool) -> bool:
         pairs = zip(calls["boxops"], calls[case.oracle], strict=True)
         agree = all([case.agree(ours(), theirs()) for ours, theirs in pairs])  # noqa: C419 (run all)
         all_agree &= agree
-        for each in calls.values():
-            each[0]()
+        failed = [name for name in case.peers if name != case.oracle and _fails(calls[name])]
+        calls = {name: each for name, each in calls.items() if name not in failed}
         times = measure(calls, seconds)
         ours = times.pop("boxops")
         peer = min(times, key=times.__getitem__)
@@ -85,6 +96,7 @@ def report(cases: Iterable[Case], seconds: float, verbose: bool) -> bool:
         target = f"{round(case.target, 2):g}x" if case.target else ""
         missed = " missed" if ratio < (case.target or 0) else ""
         verdict = f"{'as' if agree else 'DIFFER from'} {case.oracle}"
+        verdict += "".join(f"; {name} fails" for name in failed)
         row = case.name, duration(ours), peer, duration(times[peer]), f"{ratio:,.1f}x"
         print("|", " | ".join((*row, target + missed, verdict)), "|", flush=True)
         if verbose:

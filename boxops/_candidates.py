@@ -14,7 +14,7 @@ _ROLES = {"boxes": BOX_LIST, "scores": WORKING_SCORES, "idxs": CLASS_IDS, "keypo
 
 @functools.cache
 def _door(*names: str) -> Door:
-    return Door({name: _ROLES[name] for name in names}, on_host=True)
+    return Door({name: _ROLES[name] for name in names}, chooses=True, cuda=False)
 
 
 def enter_on_host(*values: ArrayLike | None) -> tuple[Any, ...]:

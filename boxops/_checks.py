@@ -10,8 +10,10 @@ import numpy as np
 from ._arrays import host_copy, shape_error
 from ._formulas.formats import FORMATS
 from ._formulas.labels import MAX_CLASS
+from ._formulas.rotation import ROTATED_FORMATS
 
 MAX_ENTRIES = 2**32
+ROW_LENGTHS = dict.fromkeys(FORMATS, 4) | ROTATED_FORMATS  # of every format
 
 
 def number(name: str, value: Any, low: float = -math.inf, high: float = math.inf) -> float:
@@ -94,7 +96,7 @@ def choice(name: str, value: Any, allowed: Collection[str | None]) -> Any:
 
 
 def box_format(name: str, fmt: Any) -> str:
-    return choice(name, fmt, FORMATS)
+    return choice(name, fmt, ROW_LENGTHS)
 
 
 def length_error(name: str, values: Any, boxes: Any) -> ValueError:
@@ -103,11 +105,13 @@ def length_error(name: str, values: Any, boxes: Any) -> ValueError:
     )
 
 
-def result_shape(shape: tuple[int, ...]) -> tuple[int, ...]:
+def result_shape(
+    shape: tuple[int, ...], advice: str = "work on parts of the input"
+) -> tuple[int, ...]:
     if math.prod(shape) > MAX_ENTRIES:
         raise ValueError(
             f"the result would have shape {shape}, which is {math.prod(shape):,} entries, and the "
-            f"limit is {MAX_ENTRIES:,}; work on parts of the input"
+            f"limit is {MAX_ENTRIES:,}; {advice}"
         )
     return shape
 
@@ -118,7 +122,7 @@ def leading_shape(names: Sequence[str], first: Any, second: Any, axes: int) -> t
     if one == other:
         return one
     pairs = list(zip((1,) * (len(other) - len(one)) + one, (1,) * (len(one) - len(other)) + other))  # noqa: B905
-    if any(a != b and a != 1 and b != 1 for a, b in pairs):
+    if any(abs(a - b) > 0 and a != 1 and b != 1 for a, b in pairs):  # Dask's unknown sizes are NaN
         raise ValueError(
             f"{names[0]} of shape {tuple(first.shape)} and {names[1]} of shape "
             f"{tuple(second.shape)} do not broadcast: {one} against {other}"
@@ -126,16 +130,24 @@ def leading_shape(names: Sequence[str], first: Any, second: Any, axes: int) -> t
     return tuple(b if a == 1 else a for a, b in pairs)
 
 
-def refuse(name: str, bad: Any, values: Any, problem: str) -> None:
+def refuse(name: str, bad: Any, values: Any, problem: str, first_row: int = 0) -> None:
     """Raise for the first entry of `values` that the mask `bad` marks, if there is one."""
     if bad.any():
         index = tuple(map(int, np.unravel_index(int(bad.argmax()), bad.shape)))
-        raise ValueError(f"{name}{list(index)} is {values[index].tolist()}: {problem}")
+        shown = [first_row + index[0], *index[1:]] if index else []
+        raise ValueError(f"{name}{shown} is {values[index].tolist()}: {problem}")
 
 
-def finite_boxes(name: str, boxes: Any) -> None:
+def finite_boxes(name: str, boxes: Any, first_row: int = 0) -> None:
     boxes = host_copy(name, boxes)
-    refuse(name, ~np.isfinite(boxes).all(axis=-1), boxes, "boxes must be finite")
+    refuse(name, ~np.isfinite(boxes).all(axis=-1), boxes, "boxes must be finite", first_row)
+
+
+def too_large(name: str, boxes: Any) -> ValueError:
+    """For finite boxes that a backend has refused."""
+    boxes = host_copy(name, boxes)
+    row = int(abs(boxes).max(axis=-1).argmax())
+    return ValueError(f"{name}[{row}] is {boxes[row].tolist()}: as xyxy that is not finite")
 
 
 def finite_decoded(name: str, offsets: Any, boxes: Any) -> None:
@@ -143,9 +155,9 @@ def finite_decoded(name: str, offsets: Any, boxes: Any) -> None:
     refuse(name, bad, host_copy(name, offsets), "that does not decode to a finite box")
 
 
-def ordered_scores(name: str, scores: Any) -> None:
+def ordered_scores(name: str, scores: Any, first_row: int = 0) -> None:
     scores = host_copy(name, scores)
-    refuse(name, np.isnan(scores), scores, "a NaN score cannot be ranked")
+    refuse(name, np.isnan(scores), scores, "a NaN score cannot be ranked", first_row)
 
 
 def ground_truth(name: str, boxes: Any) -> None:
@@ -174,5 +186,6 @@ def anchor_list(anchors: Any) -> Any:
     if anchors.ndim == 2:
         return anchors
     if len(anchors) != 1:
-        raise shape_error("anchors", "(A, 4) or (1, A, 4)", anchors.shape)
+        width = anchors.shape[2]
+        raise shape_error("anchors", f"(A, {width}) or (1, A, {width})", anchors.shape)
     return anchors[0]

@@ -34,7 +34,7 @@ def enter_scene(
     parts = {name: _images(name, value) for name, value in truths.items()}
     rows = {key: (_ROWS, image) for images in parts.values() for key, image in images.items()}
     named = others | rows
-    door = Door({name: each[0] for name, each in named.items()}, chooses=True, on_host=on_host)
+    door = Door({name: each[0] for name, each in named.items()}, chooses=True, cuda=not on_host)
     route, arrays = door.enter(*(value for _, value in named.values()))
     entered, batches, batched = dict(zip(named, arrays, strict=True)), [], []
     for name, images in parts.items():

@@ -1,16 +1,18 @@
 """The worker threads that share out large jobs, and what a fork must do about them."""
 
+import math
 import os
 import sys
 import threading
+from collections import deque
 from collections.abc import Callable
 from concurrent.futures import Future, ThreadPoolExecutor
-from itertools import pairwise
 from typing import Any, TypeVar
 
 T = TypeVar("T")
 
 NANOSECONDS_PER_SHARE = 100_000  # handing a share to a thread takes about 40,000
+LONGEST_SHARE = 20_000_000  # nanoseconds, so that a Ctrl-C gets in even if the guess is far too low
 
 importing = threading.RLock()  # held while a backend is imported
 
@@ -22,6 +24,13 @@ def _default_count() -> int:
     if sys.platform == "linux":
         return len(os.sched_getaffinity(0))
     return os.cpu_count() or 1
+
+
+def _next(waiting: deque[int]) -> int | None:
+    try:
+        return waiting.popleft()
+    except IndexError:
+        return None
 
 
 class Workers:
@@ -38,20 +47,31 @@ class Workers:
         self, work: Callable[..., T], size: int, nanoseconds: float, *arguments: Any
     ) -> list[T]:
         """Run `work(*arguments, start, stop)` over `range(size)`, given a guess at its time."""
-        if nanoseconds < 2 * NANOSECONDS_PER_SHARE or size < 2 or self.count < 2:
+        if nanoseconds < 2 * NANOSECONDS_PER_SHARE or size < 2:
             return [work(*arguments, 0, size)]
-        shares = min(self.count, size, int(nanoseconds / NANOSECONDS_PER_SHARE))
-        own, *others = pairwise(size * share // shares for share in range(shares + 1))
-        futures = [self._offer(work, *arguments, *span) for span in others]
-        results = [work(*arguments, *own)]
-        for span, future in zip(others, futures, strict=True):
-            # Taking back what no thread has begun means that a busy pool holds nobody up.
-            results.append(work(*arguments, *span) if future.cancel() else future.result())
-        return results
+        threads = min(self.count, size, int(nanoseconds / NANOSECONDS_PER_SHARE))
+        count = min(threads * math.ceil(nanoseconds / threads / LONGEST_SHARE), size)
+        waiting, results = deque(range(count)), {}
 
-    def _offer(self, work: Callable[..., T], *arguments: Any) -> Future[T]:
+        def take_shares() -> None:
+            try:
+                for share in iter(lambda: _next(waiting), None):
+                    span = size * share // count, size * (share + 1) // count
+                    results[share] = work(*arguments, *span)
+            finally:
+                waiting.clear()  # after an error or a Ctrl-C, no thread starts on another
+
+        helpers = [self._offer(take_shares) for _ in range(threads - 1)]
+        take_shares()
+        for helper in helpers:
+            # Taking back what no thread has begun means that a busy pool holds nobody up.
+            if not helper.cancel():
+                helper.result()
+        return [results[share] for share in range(count)]
+
+    def _offer(self, work: Callable[[], None]) -> Future[None]:
         try:
-            return self._pool.submit(work, *arguments)
+            return self._pool.submit(work)
         except RuntimeError:  # pools close when the main thread ends, while others may go on
             return Future()
 

@@ -13,16 +13,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from . import _checks
-from ._arrays import (
-    ANCHORS,
-    BOX_SETS,
-    NUMBERS,
-    POINTS,
-    Array,
-    ArrayLike,
-    outside_graphs,
-    shape_error,
-)
+from ._arrays import ANCHORS, BOX_SETS, NUMBERS, POINTS, Array, ArrayLike, over_images, shape_error
 from ._ground_truth import Scene, enter_scene, refuse_bad_truth
 from .distances import as_cells
 
@@ -44,7 +35,7 @@ class Match(NamedTuple):
     quality: Array
 
 
-@outside_graphs
+@over_images(ground_truth=3, crowd=3)
 def match_max_iou(
     ground_truth: ArrayLike,
     anchors: ArrayLike,
@@ -73,7 +64,7 @@ def match_max_iou(
     return _from_anchors(scene, anchors, result, crowd_threshold)
 
 
-@outside_graphs
+@over_images(ground_truth=3, crowd=3)
 def match_atss(
     ground_truth: ArrayLike,
     anchors: ArrayLike,
@@ -109,7 +100,7 @@ def match_atss(
     return _from_anchors(scene, anchors, result, crowd_threshold)
 
 
-@outside_graphs
+@over_images(labels=3, pred_boxes=3, pred_scores=3)
 def match_simota(
     labels: ArrayLike,
     pred_boxes: ArrayLike,
@@ -156,7 +147,7 @@ def match_simota(
     return _from_predictions(scene, result, cells)
 
 
-@outside_graphs
+@over_images(labels=3, pred_boxes=3, pred_scores=3)
 def match_task_aligned(
     labels: ArrayLike,
     pred_boxes: ArrayLike,
@@ -194,7 +185,7 @@ def match_task_aligned(
     return _from_predictions(scene, result, points)
 
 
-@outside_graphs
+@over_images(labels=3, pred_boxes=3, pred_scores=3)
 def match_hungarian(
     labels: ArrayLike,
     pred_boxes: ArrayLike,

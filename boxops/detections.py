@@ -6,8 +6,8 @@ from typing import TYPE_CHECKING, Any, TypeAlias
 
 import numpy as np
 
-from ._arrays import Array, host_copy, take_rows
-from .formats import box_convert
+from ._arrays import NUMBERS, STORED, Array, ArrayLike, host_copy, shape_error, take_rows
+from .formats import box_convert, box_hull
 from .plot import show_bboxes
 
 if TYPE_CHECKING:
@@ -15,7 +15,19 @@ if TYPE_CHECKING:
 
 ByLabel: TypeAlias = Sequence[Any] | Mapping[int, Any]
 
+KEYPOINTS = dataclasses.replace(NUMBERS, expected="(K, P, 2) or (K, P, 3)", min_axes=3, max_axes=3)
+EXTRAS = dataclasses.replace(STORED, expected="(K, ...)", min_axes=1)
+
 SHOWN_ROWS = 10
+_FORMATS = {(): "xyxy", (4,): "xyxy", (5,): "cxcywhr", (8,): "xyxyxyxy"}
+
+
+def format_of(boxes: ArrayLike) -> str:
+    """The format of detected boxes, which the length of their rows tells."""
+    shape = tuple(boxes.shape if hasattr(boxes, "shape") else host_copy("boxes", boxes).shape)
+    if shape[1:] not in _FORMATS:
+        raise shape_error("boxes", "(K, 4), or for rotated ones (K, 5) or (K, 8)", shape)
+    return _FORMATS[shape[1:]]
 
 
 @dataclasses.dataclass(slots=True, eq=False, repr=False)
@@ -25,7 +37,7 @@ class Detections:
     Index it with a slice, a mask, an array of positions or one position to get a subset.
 
     Attributes:
-        boxes: `(K, 4)` as xyxy.
+        boxes: `(K, 4)` as xyxy. Rotated ones are `(K, 5)` as cxcywhr, or `(K, 8)` as corners.
         scores: `(K,)`.
         labels: `(K,)` int64 classes, counted from 0 without the background.
         indices: `(K,)` int64 rows of the head.
@@ -41,7 +53,12 @@ class Detections:
     extras: Array | None = None
 
     def __len__(self) -> int:
-        return int(self.boxes.shape[0])
+        return len(self.boxes) if isinstance(self.boxes, list | tuple) else int(self.boxes.shape[0])
+
+    @property
+    def fmt(self) -> str:
+        """The format of `boxes`, for the `fmt` of other functions."""
+        return format_of(self.boxes)
 
     def __getitem__(self, key: Any) -> "Detections":
         if isinstance(key, int | np.integer):
@@ -67,10 +84,12 @@ class Detections:
         """COCO result records, ready for `json.dump` or pycocotools' `loadRes`.
 
         `category_ids` gives each label's id in the data set. Without it the label is the id, which
-        does not suit COCO's own categories: those start at 1 and have gaps.
+        does not suit COCO's own categories: those start at 1 and have gaps. A rotated box
+        gives its hull as "bbox" and its corners as "segmentation".
         """
         image_id = _plain(image_id)
-        sized = box_convert(host_copy("boxes", self.boxes), "xyxy", "xywh").tolist()
+        boxes = host_copy("boxes", self.boxes)
+        sized = box_convert(box_hull(boxes, self.fmt), "xyxy", "xywh").tolist()
         records = [
             {
                 "image_id": image_id,
@@ -80,6 +99,10 @@ class Detections:
             }
             for (label, score, _), box in zip(self._rows(), sized, strict=True)
         ]
+        if self.fmt != "xyxy":
+            corners = box_convert(boxes, self.fmt, "xyxyxyxy").tolist()
+            for record, polygon in zip(records, corners, strict=True):
+                record["segmentation"] = [polygon]
         if self.keypoints is not None:
             for record, points in zip(
                 records, host_copy("keypoints", self.keypoints).tolist(), strict=True
@@ -95,7 +118,7 @@ class Detections:
             f"{label if class_names is None else class_names[label]} {score:.2f}"
             for label, score, _ in rows
         ]
-        show_bboxes(axes, self.boxes, texts, colors or None)
+        show_bboxes(axes, self.boxes, texts, colors or None, fmt=self.fmt)
         if self.keypoints is not None:
             for points, color in zip(host_copy("keypoints", self.keypoints), colors, strict=True):
                 axes.plot(points[:, 0], points[:, 1], ".", color=color, scalex=False, scaley=False)

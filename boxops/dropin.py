@@ -23,15 +23,18 @@ from ._arrays import (
     outside_graphs,
     shape_error,
 )
-from .formats import as_corners
+from .formats import for_backend
+from .heads.families import with_angles
 from .heads.options import Settings
 from .heads.outputs import Output, enter
 from .heads.pipeline import Selection
 from .heads.scoring import Scoring
 
-_OPENCV = Door({"bboxes": BOX_LIST, "scores": SCORES}, on_host=True)
-_OPENCV_BATCHED = Door({"bboxes": BOX_LIST, "scores": SCORES, "class_ids": CLASS_IDS}, on_host=True)
-_ONNX = Door({"boxes": NUMBERS, "scores": NUMBERS}, on_host=True)
+_OPENCV = Door({"bboxes": BOX_LIST, "scores": SCORES}, chooses=True, cuda=False)
+_OPENCV_BATCHED = Door(
+    {"bboxes": BOX_LIST, "scores": SCORES, "class_ids": CLASS_IDS}, chooses=True, cuda=False
+)
+_ONNX = Door({"boxes": NUMBERS, "scores": NUMBERS}, chooses=True, cuda=False)
 
 
 @outside_graphs
@@ -81,7 +84,7 @@ def _opencv(
     for name, values in ("scores", scores), ("class_ids", classes):
         if values is not None and len(values) != len(sized):
             raise _checks.length_error(name, values, sized)
-    boxes = as_corners(route, sized.astype(np.float64, copy=False), "xywh")
+    boxes, _ = for_backend(route, sized.astype(np.float64, copy=False), "xywh")
     with np.errstate(over="ignore"):
         scores, backend = scores.astype(np.float32, copy=False), route.backend
     adapts = eta < 1 and threshold > 0.5
@@ -170,9 +173,8 @@ def non_max_suppression(
     """ultralytics' call: for each image of `(B, 4 + nc + extra, N)`, rows of box, score and class.
 
     Extra channels follow in each row. `max_time_img` and `max_wh` are not needed, and not used.
+    With `rotated`, boxes stay cxcywh, the last channel is the angle, and NMS is greedy and exact.
     """
-    if rotated:
-        raise NotImplementedError("rotated=True is not supported")
     if (
         isinstance(prediction, list | tuple)
         and prediction
@@ -195,7 +197,7 @@ def non_max_suppression(
             ]
         else:
             results = _suppressed(
-                route, stored.viewed(stored.values.swapaxes(1, 2)), settings, nc, max_nms
+                route, stored.viewed(stored.values.swapaxes(1, 2)), settings, nc, max_nms, rotated
             )
     tables, indices = ([route.restore(each[part]) for each in results] for part in (0, 1))
     return (tables, indices) if return_idxs else tables
@@ -216,17 +218,25 @@ def _filtered(route: Route, rows: Array, settings: Settings) -> tuple[Array, Arr
     return rows[places], places
 
 
-def _suppressed(route: Route, head: Output, settings: Settings, nc: int, max_nms: int) -> list[Any]:
+def _suppressed(
+    route: Route, head: Output, settings: Settings, nc: int, max_nms: int, rotated: bool
+) -> list[Any]:
     xp, end = route.xp, 4 + _checks.count("nc", nc) if nc else head.values.shape[2]
     if end > head.values.shape[2]:
         raise ValueError(f"nc is {nc}, but prediction has room for {head.values.shape[2] - 4}")
+    if rotated and end == head.values.shape[2]:
+        raise ValueError("rotated needs nc, the number of classes that come before the angle")
     unwrapped = Route(xp, lambda array: array, route.backend)
     found = Selection(unwrapped, Scoring(head.columns(4, end), bounded=False), settings)
     found.keep_best(max_nms)
-    boxes = found.apply("cxcywh_to_xyxy", found.take(head.columns(0, 4)))
-    results = []
-    for each in found.finish(boxes, extras=found.take(head.columns(end))):
+    sized, extras, results = found.take(head.columns(0, 4)), found.take(head.columns(end)), []
+    boxes = (
+        with_angles(route, sized, extras[:, -1:])
+        if rotated
+        else found.apply("cxcywh_to_xyxy", sized)
+    )
+    for each in found.finish(boxes, extras=extras):
         labels = xp.astype(each.labels, each.boxes.dtype)
-        columns = [each.boxes, each.scores[:, None], labels[:, None], each.extras]
+        columns = [each.boxes[:, :4], each.scores[:, None], labels[:, None], each.extras]
         results.append((xp.concat(columns, axis=1), each.indices))
     return results

@@ -15,7 +15,8 @@ if TYPE_CHECKING:
 
 _SIZES = Door(
     {"box_sizes": dataclasses.replace(POINTS, expected="(N, 2)", min_axes=2, max_axes=2)},
-    on_host=True,
+    chooses=True,
+    cuda=False,
 )
 
 STARTS, MAX_ROUNDS = 4, 100

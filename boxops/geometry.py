@@ -6,27 +6,30 @@ import numpy as np
 
 from . import _checks
 from ._arrays import BOX_LIST, BOXES, MASKS, Array, ArrayLike, Door, outside_graphs
-from .formats import as_corners
+from ._formulas.formats import FORMATS
+from ._formulas.rotation import ROTATED_FORMATS
 
-_BOXES = Door({"boxes": BOXES})
+_BOXES = Door({"boxes": BOXES}).by_format()
 _BOX_LIST = Door({"boxes": BOX_LIST}, chooses=True)
 _MASKS = Door({"masks": MASKS})
 
 
 def box_area(boxes: ArrayLike, fmt: str = "xyxy") -> Array:
     """The area of each box: `(..., 4)` gives `(...)`. A flat or inverted box has area 0."""
-    route, (boxes,) = _BOXES.enter(boxes)
-    if fmt in ("xywh", "cxcywh"):  # corners would round the sizes of boxes far from the origin
-        name = "area_of_sizes"
-    else:
-        name, boxes = "area", as_corners(route, boxes, fmt)
-    return route.restore(route.backend.map_boxes(name, (boxes,), (), boxes.shape[:-1]))
+    route, (boxes,) = _BOXES[_checks.box_format("fmt", fmt)].enter(boxes)
+    shape = boxes.shape[:-1]
+    if fmt in ROTATED_FORMATS:
+        with route.scope():
+            return route.restore(route.backend.map_rotated(f"area_of_{fmt}", boxes, shape))
+    # Corners would round the sizes of boxes far from the origin.
+    name = "area" if FORMATS[fmt][0] == "ends" else "area_of_sizes"
+    return route.restore(route.backend.map_boxes(name, (boxes,), (), shape))
 
 
 def clip_boxes_to_image(boxes: ArrayLike, size: ArrayLike) -> Array:
     """Limit boxes `(..., 4)` to an image of `size`, (height, width), with its edges included."""
     limits = _checks.image_size("size", size)
-    route, inputs = _BOXES.enter(boxes)
+    route, inputs = _BOXES["xyxy"].enter(boxes)
     return route.restore(route.backend.map_boxes("clip", inputs, limits, inputs[0].shape))
 
 

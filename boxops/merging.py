@@ -101,7 +101,7 @@ def weighted_boxes_fusion(
         )
     kinds = {"boxes": BOX_LIST, "scores": WORKING_SCORES, "labels": CLASS_IDS}
     roles = {f"{name}[{model}]": role for name, role in kinds.items() for model in range(models)}
-    door = Door(roles, on_host=True)
+    door = Door(roles, chooses=True, cuda=False)
     route, arrays = door.enter(*boxes, *scores, *labels)
     for place, (name, array) in enumerate(zip(door.names, arrays, strict=True)):
         if len(array) != len(arrays[place % models]):

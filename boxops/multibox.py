@@ -1,7 +1,7 @@
 """The SSD recipe under the names and layouts of *Dive into Deep Learning*."""
 
 from . import _checks, coding
-from ._arrays import ANCHORS, BOXES, NUMBERS, Array, ArrayLike, Door, outside_graphs, shape_error
+from ._arrays import ANCHORS, BOXES, NUMBERS, Array, ArrayLike, Door, over_images, shape_error
 from ._ground_truth import enter_scene
 from .coding import MAX_RATIO, SSD_WEIGHTS
 from .formats import box_convert
@@ -39,7 +39,7 @@ def offset_inverse(anchors: ArrayLike, offset_preds: ArrayLike) -> Array:
     return coding.apply(_DECODE, "decode", anchors, offset_preds, _DECODING)
 
 
-@outside_graphs
+@over_images(labels=3)
 def multibox_target(
     anchors: ArrayLike, labels: ArrayLike, *, iou_threshold: float = 0.5
 ) -> tuple[Array, Array, Array]:
@@ -72,7 +72,7 @@ def multibox_target(
     return offsets, mask, classes
 
 
-@outside_graphs
+@over_images(cls_probs=3, offset_preds=2)
 def multibox_detection(
     cls_probs: ArrayLike,
     offset_preds: ArrayLike,

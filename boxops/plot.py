@@ -6,48 +6,55 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from . import _checks
 from ._arrays import ArrayLike, host_copy, shape_error
+from .formats import box_convert
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
-    from matplotlib.patches import Rectangle
+    from matplotlib.patches import Polygon, Rectangle
 
 DEFAULT_COLORS = ("b", "g", "r", "m", "c")  # the book's, whose text refers to them
 
 
-def bbox_to_rect(bbox: ArrayLike, color: Any) -> "Rectangle":
-    """An unfilled matplotlib rectangle for one xyxy box."""
-    corners = host_copy("bbox", bbox)
-    if corners.shape != (4,):
-        raise shape_error("bbox", "(4,)", corners.shape)
-    x1, y1, x2, y2 = map(float, corners)
-    rectangle: Rectangle = _matplotlib().patches.Rectangle(
-        (x1, y1), x2 - x1, y2 - y1, fill=False, edgecolor=color, linewidth=2
-    )
-    return rectangle
+def bbox_to_rect(bbox: ArrayLike, color: Any, *, fmt: str = "xyxy") -> "Rectangle | Polygon":
+    """An unfilled matplotlib rectangle for one box, or a polygon if `fmt` is a rotated format."""
+    box, length = host_copy("bbox", bbox), _checks.ROW_LENGTHS[_checks.box_format("fmt", fmt)]
+    if box.shape != (length,):
+        raise shape_error("bbox", f"({length},)", box.shape)
+    patches, style = _matplotlib().patches, {"fill": False, "edgecolor": color, "linewidth": 2}
+    if length > 4:
+        return patches.Polygon(box_convert(box, fmt, "xyxyxyxy").reshape(4, 2), **style)
+    x1, y1, x2, y2 = map(float, box if fmt == "xyxy" else box_convert(box, fmt, "xyxy"))
+    return patches.Rectangle((x1, y1), x2 - x1, y2 - y1, **style)
 
 
-def show_bboxes(axes: "Axes", bboxes: ArrayLike, labels: Any = None, colors: Any = None) -> None:
-    """Draw xyxy boxes `(N, 4)` on matplotlib axes, in data coordinates.
+def show_bboxes(
+    axes: "Axes", bboxes: ArrayLike, labels: Any = None, colors: Any = None, *, fmt: str = "xyxy"
+) -> None:
+    """Draw boxes `(N, 4)` on matplotlib axes, in data coordinates.
 
     Args:
         labels: One text or a sequence of them, for the first boxes. They are drawn as written.
         colors: One matplotlib colour, or a sequence that is repeated as needed.
+        fmt: Any format of `box_convert`, upright or rotated.
     """
     palette = _matplotlib().colors.to_rgba_array(DEFAULT_COLORS if colors is None else colors)
     if len(palette) == 0:
         raise ValueError("colors must hold at least one colour")
-    boxes = host_copy("bboxes", bboxes)
-    if boxes.size and (boxes.ndim > 2 or boxes.shape[-1:] != (4,)):
-        raise shape_error("bboxes", "(N, 4)", boxes.shape)
-    boxes = boxes.reshape(-1, 4)
+    boxes, length = host_copy("bboxes", bboxes), _checks.ROW_LENGTHS[_checks.box_format("fmt", fmt)]
+    if boxes.size and (boxes.ndim > 2 or boxes.shape[-1:] != (length,)):
+        raise shape_error("bboxes", f"(N, {length})", boxes.shape)
+    boxes = boxes.reshape(-1, length)
     texts = islice(_listed(labels), len(boxes))
     for (box, label), color in zip(zip_longest(boxes, texts), cycle(palette)):
-        rectangle = bbox_to_rect(box, color)
-        axes.add_patch(rectangle)
+        patch = bbox_to_rect(box, color, fmt=fmt)
+        axes.add_patch(patch)
         if label is not None:
+            x, y = np.ravel(patch.get_xy())[:2]
             axes.text(
-                *rectangle.get_xy(),
+                x,
+                y,
                 str(label),
                 color="black" if np.dot(color[:3], (0.3, 0.59, 0.11)) > 0.55 else "white",
                 bbox={"facecolor": color, "linewidth": 0, "pad": 2},

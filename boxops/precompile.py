@@ -19,10 +19,14 @@ from . import (
     merging,
     multibox,
     overlap,
+    pairs,
     resize,
     suppression,
+    tiles,
 )
 from ._formulas.formats import FORMATS
+from ._formulas.rotation import ROTATED_FORMATS
+from .detections import Detections
 
 
 def warmup(dtypes: Any = ("float32", "float64")) -> None:
@@ -42,6 +46,7 @@ def warmup(dtypes: Any = ("float32", "float64")) -> None:
         _warm_variants(priors[:9])
         _warm_heads(dtype)
         _warm_training(priors)
+        _warm_scenes(priors, dtypes)
 
 
 def _warm_geometry(boxes: Any) -> None:
@@ -105,3 +110,20 @@ def _warm_training(boxes: Any) -> None:
     assigners.match_atss(labels, boxes, [len(boxes)])
     assigners.match_simota(labels, *predictions, 1.0)
     assigners.match_task_aligned(labels, *predictions)
+
+
+def _warm_scenes(upright: Any, score_dtypes: Sequence[Any]) -> None:
+    pairs.overlapping_pairs(upright, upright)
+    for fmt in ROTATED_FORMATS:
+        boxes = formats.box_convert(upright, "xyxy", fmt)
+        for target in ROTATED_FORMATS:
+            formats.box_convert(boxes, fmt, target)
+        formats.box_hull(boxes, fmt)
+        geometry.box_area(boxes, fmt)
+        for measure, aligned in product((overlap.box_iou, overlap.box_ioa), (False, True)):
+            measure(boxes, boxes[:1], fmt, aligned=aligned)
+        for dtype, metric in product(score_dtypes, suppression.ROTATED_METRICS):
+            suppression.nms(boxes, np.ones(len(boxes), dtype), 0.5, fmt=fmt, metric=metric)
+        matching.assign_anchor_to_bbox(boxes[:1], boxes, fmt=fmt)
+        pairs.overlapping_pairs(boxes, boxes, fmt=fmt)
+    tiles.merge_tiles([Detections(upright[:1], upright[0, :1], [0])], [[0, 0, 1, 1]])

@@ -1,5 +1,6 @@
 """How an image was fitted to a network's input, and the way there and back for coordinates."""
 
+import math
 from dataclasses import dataclass
 from typing import Any, Literal
 
@@ -60,7 +61,8 @@ class Resize:
     def to_input(self, coordinates: ArrayLike) -> Array:
         """From image pixels to input pixels.
 
-        The last axis holds a box (x1, y1, x2, y2), a point (x, y), or (x, y, confidence).
+        The last axis holds a box (x1, y1, x2, y2), a point (x, y), (x, y, confidence), or a
+        rotated box as cxcywhr. Stretched, that becomes the rectangle of the same area and axis.
         """
         (left, top, _, _), (fx, fy) = self.padding, self.scale
         return _map(coordinates, (left / fx, top / fy, fx, fy))
@@ -83,13 +85,24 @@ def rescale_points(xp: Any, points: Array, constants: tuple[float, ...]) -> Arra
     return xp.stack([(points[..., 0] + dx) * fx, (points[..., 1] + dy) * fy, *rest], axis=-1)
 
 
+def rescale_rotated(xp: Any, boxes: Array, constants: tuple[float, ...]) -> Array:
+    dx, dy, fx, fy = constants
+    x, y, width, height, degrees = (boxes[..., column] for column in range(5))
+    cosine, sine = xp.cos(degrees * (math.pi / 180)), xp.sin(degrees * (math.pi / 180))
+    along = xp.hypot(cosine * fx, sine * fy)
+    turn = xp.atan2((fy - fx) * sine * cosine, fx * cosine**2 + fy * sine**2) * (180 / math.pi)
+    sizes = width * along, height * (fx * fy) / along
+    return xp.stack([(x + dx) * fx, (y + dy) * fy, *sizes, degrees + turn], axis=-1)
+
+
 def _map(coordinates: ArrayLike, constants: tuple[float, ...]) -> Array:
     route, (values,) = _COORDINATES.enter(coordinates)
     if tuple(values.shape) == (0,):
         values = route.xp.reshape(values, (0, 4))
     if tuple(values.shape[-1:]) == (4,):
         return route.restore(route.backend.map_boxes("rescale", (values,), constants, values.shape))
-    if tuple(values.shape[-1:]) not in ((2,), (3,)):
-        raise shape_error("coordinates", "(..., 4), (..., 2) or (..., 3)", values.shape)
+    if tuple(values.shape[-1:]) not in ((2,), (3,), (5,)):
+        raise shape_error("coordinates", "(..., 4), (..., 2), (..., 3) or (..., 5)", values.shape)
+    rescale = rescale_rotated if values.shape[-1] == 5 else rescale_points
     with route.scope():
-        return route.restore(rescale_points(route.xp, values, constants))
+        return route.restore(rescale(route.xp, values, constants))

@@ -6,7 +6,16 @@ from typing import Any
 import numpy as np
 
 from . import _checks
-from ._arrays import CLASS_IDS, NUMBERS, Array, ArrayLike, Door, outside_graphs, shape_error
+from ._arrays import (
+    CLASS_IDS,
+    NUMBERS,
+    Array,
+    ArrayLike,
+    Door,
+    outside_graphs,
+    over_images,
+    shape_error,
+)
 from ._ground_truth import enter_scene, refuse_bad_truth
 from .assigners import BACKGROUND, Match
 
@@ -15,7 +24,7 @@ _MATCH = Door({"match": _OBJECTS}, chooses=True)
 _WITH_LOSSES = Door({"match": _OBJECTS, "losses": NUMBERS}, chooses=True)
 
 
-@outside_graphs
+@over_images(match=2, labels=3)
 def match_targets(match: Match | ArrayLike, labels: ArrayLike) -> tuple[Array, Array]:
     """Each anchor's class `(A,)` and box `(A, 4)`, with a batch axis if the match has one.
 
@@ -51,7 +60,7 @@ def match_targets(match: Match | ArrayLike, labels: ArrayLike) -> tuple[Array, A
         return scene.result(classes), scene.result(boxes)
 
 
-@outside_graphs
+@over_images(match=2, losses=2)
 def hard_negatives(match: Match | ArrayLike, losses: ArrayLike, ratio: float = 3.0) -> Array:
     """SSD's mining: a mask of the background anchors with the highest losses.
 

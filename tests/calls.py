@@ -17,6 +17,7 @@ LABELS = np.insert(OTHERS, 0, 2, axis=1).reshape(2, 6, 5)
 PROBABILITIES = _random.integers(0, 2, (1, 3, 12)).astype(float)
 POINTS = BOXES[:, :2] + 5
 OBJECTS = (SCORES % 3).astype(float)
+ROTATED, TURNED = (np.c_[each, SCORES * 17] for each in (BOXES, OTHERS))
 HEAD = LABELS[0], BOXES, PROBABILITIES[0].T.copy()
 
 DIFFERENTIABLE = {
@@ -24,6 +25,7 @@ DIFFERENTIABLE = {
     boxops.box_center_to_corner: (BOXES,),
     boxops.box_convert: (BOXES, "xywh", "yxyx"),
     boxops.box_corner_to_center: (BOXES,),
+    boxops.box_hull: (ROTATED,),
     boxops.box_ioa: (BOXES, OTHERS),
     boxops.box_iou: (BOXES, OTHERS),
     boxops.clip_boxes_to_image: (BOXES, (50, 60)),
@@ -58,6 +60,7 @@ ON_HOST = {
     boxops.match_simota: (*HEAD, POINTS, 4),
     boxops.match_task_aligned: (*HEAD, POINTS),
     boxops.matrix_nms: (BOXES, SCORES),
+    boxops.overlapping_pairs: (BOXES, OTHERS, 0.1),
     boxops.soft_nms: (BOXES, SCORES),
     boxops.weighted_boxes_fusion: (
         BOXES.reshape(2, 6, 4),

@@ -54,6 +54,15 @@ def ciou(first, second):
     return diou(first, second) - divide(v * v, 1 - iou(first, second) + v)
 
 
+def corners(rotated):
+    """(N, 4, 2), from cxcywhr."""
+    x, y, width, height, degrees = rotated.astype(float).T
+    square = np.array([-1 - 1j, 1 - 1j, 1 + 1j, -1 + 1j])[:, None] / 2
+    steps = square.real * np.maximum(width, 0) + 1j * square.imag * np.maximum(height, 0)
+    points = (x + 1j * y + steps * np.exp(-1j * np.radians(degrees))).T
+    return np.stack([points.real, points.imag], axis=-1)
+
+
 def nms(boxes, scores, threshold, classes=None, score_threshold=None, max_output=None, measure=iou):
     waiting = np.argsort(-scores, kind="stable")
     if score_threshold is not None:
@@ -110,10 +119,10 @@ def weighted_nms(boxes, scores, classes, threshold, values):
     return kept, np.reshape(means, (-1, *values.shape[1:]))
 
 
-def assign(objects, anchors, threshold=0.5, min_iou=0.0):
+def assign(objects, anchors, threshold=0.5, min_iou=0.0, measure=iou):
     if not len(objects) or not len(anchors):
         return [-1] * len(anchors)
-    table = iou(anchors, objects)
+    table = measure(anchors, objects)
     matches = np.where(table.max(axis=1) >= table.dtype.type(threshold), table.argmax(axis=1), -1)
     while table.max() > table.dtype.type(min_iou):
         anchor, item = np.unravel_index(table.argmax(), table.shape)

@@ -48,6 +48,42 @@ LAYOUTS = {
     "underflowing": lambda random, count: boxes(random, count, float) * 1e-23,
 }
 
+
+def rotated(random, count, extent=100.0, largest=40.0):
+    centres, sizes = random.uniform(0, extent, (count, 2)), random.uniform(1, largest, (count, 2))
+    return np.c_[centres, sizes, random.uniform(-400, 400, count)]
+
+
+def _turned_grid(random, count):
+    """Shared edges and corners, equal boxes and empty ones, all turned by one angle."""
+    angle = random.choice([0, 45, 30, random.uniform(0, 90)])
+    centres = random.integers(0, 2 + int(count**0.5), (count, 2)) @ [1, 1j]
+    centres = centres * np.exp(-1j * np.radians(angle))
+    sizes, quarters = 2 * random.integers(0, 4, (count, 2)), random.integers(-4, 4, count)
+    return np.c_[centres.real, centres.imag, sizes, angle + 90 * quarters]
+
+
+def _slivers(random, count):
+    result = rotated(random, count, 1e-3, 2) * [1, 1, 100, 1e-3, 1e-7]
+    return result + [0, 0, 0, 0, random.uniform(0, 180)]
+
+
+ROTATED_LAYOUTS = {
+    "plain": rotated,
+    "turned grid": _turned_grid,
+    "slivers": _slivers,
+    "clustered": lambda random, count: (
+        rotated(random, 9)[random.integers(0, 9, count)] + random.normal(0, 1, (count, 5))
+    ),
+    "nearly alike": lambda random, count: rotated(random, 1) + random.normal(0, 1e-7, (count, 5)),
+    "mixed sizes": lambda random, count: (
+        rotated(random, count) * np.exp(random.uniform(-5, 4, (count, 1)) * [0, 0, 1, 1, 0])
+    ),
+    "tiny": lambda random, count: rotated(random, count) * [1e-12, 1e-12, 1e-12, 1e-12, 1],
+    "on a map": lambda random, count: rotated(random, count) + [5e5, 6e6, 0, 0, 0],
+}
+
+rotated_layouts = st.sampled_from(list(ROTATED_LAYOUTS))
 seeds = st.integers(0, 2**32 - 1).map(np.random.default_rng)
 layouts = st.sampled_from(list(LAYOUTS))
 floats = st.sampled_from([np.float32, np.float64])

@@ -24,7 +24,7 @@ def test_every_public_name_is_in_the_table_or_known_to_be_apart():
         "ssd_anchors",
     }
     apart |= {"hard_negatives", "kmeans_anchors", "sample_balanced"}
-    apart |= {"Detections", "Resize", "dropin", "heads"}
+    apart |= {"Detections", "Resize", "dropin", "heads", "merge_tiles", "tile_grid"}
     apart |= {"get_num_threads", "set_num_threads", "warmup"}
     assert set(boxops.__all__) == {function.__name__ for function in calls.ALL} | apart
 
@@ -252,5 +252,5 @@ def test_cpu_tensors_reach_the_kernels_without_a_copy(torch):
     from boxops.suppression import _PLAIN
 
     tensors = torch.tensor(BOXES), torch.tensor(SCORES)
-    arrays = _PLAIN.enter(*tensors)[1]
+    arrays = _PLAIN["xyxy"].enter(*tensors)[1]
     assert [array.ctypes.data for array in arrays] == [tensor.data_ptr() for tensor in tensors]

@@ -155,3 +155,38 @@ for function in calls.ALL:
 print(len(test_processes.large_jobs(0)))
 """
     assert run(NO_COMPILING + code) == "9"
+
+
+LONG_CALLS = """
+    pile = numpy.tile(numpy.float32([0, 0, 900, 900]), (300_000, 1))
+    pile[:, 2:] += numpy.random.default_rng(0).random((len(pile), 2))
+    turned = boxops.box_convert(pile, "xyxy", "cxcywhr")
+    calls = [
+        lambda n: boxops.nms(pile[:n], pile[:n, 2], 0.9999999),
+        lambda n: boxops.nms(turned[:n], pile[:n, 2], 0.9999999, fmt="cxcywhr"),
+        lambda n: boxops.soft_nms(pile[:n], pile[:n, 2], sigma=1e9),
+        lambda n: boxops.matrix_nms(pile[:n], pile[:n, 2]),
+        lambda n: boxops.assign_anchor_to_bbox(pile[:n], pile[:n]),
+        lambda n: boxops.match_max_iou(pile[:n], pile[:n], 0.5, 0.5),
+        lambda n: boxops.overlapping_pairs(pile[:n], pile[:n], 0.999),
+        lambda n: boxops.box_iou(turned[: n // 10], turned[: n // 10], "cxcywhr"),
+    ]
+"""
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="needs setitimer")
+@pytest.mark.parametrize("count", [1, 2])
+def test_ctrl_c_stops_calls_that_would_take_minutes(count):
+    code = f"""
+    import signal, numpy, boxops
+    {LONG_CALLS}
+    signal.signal(signal.SIGALRM, signal.default_int_handler)
+    for call in calls:
+        call(3000)  # so that no compiling is left to interrupt
+        signal.setitimer(signal.ITIMER_REAL, 0.3)
+        try:
+            call(300_000)
+        except KeyboardInterrupt as stop:
+            print(type(stop).__name__)
+    """
+    assert run(code, OMP_NUM_THREADS=count).split() == ["KeyboardInterrupt"] * 8

@@ -1,7 +1,16 @@
 """The one door: classify, convert and check arrays, choose a backend, and wrap its results."""
 
-from .door import Door, are_plain_candidates, arrays_like, host_copy, require_company, take_rows
-from .libraries import NUMPY_ROUTE, Route, outside_graphs
+from .calls import outside_graphs, over_images
+from .door import (
+    Door,
+    are_plain_candidates,
+    arrays_like,
+    host_copy,
+    indices_like,
+    require_company,
+    take_rows,
+)
+from .libraries import NUMPY_ROUTE, Route
 from .roles import (
     ANCHORS,
     BOX_LIST,
@@ -37,7 +46,9 @@ __all__ = [
     "are_plain_candidates",
     "arrays_like",
     "host_copy",
+    "indices_like",
     "outside_graphs",
+    "over_images",
     "require_company",
     "shape_error",
     "take_rows",

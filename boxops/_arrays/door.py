@@ -9,6 +9,8 @@ from typing import Any
 import numpy as np
 from numpy import ndarray
 
+from .._formulas.formats import FORMATS
+from .._formulas.rotation import ROTATED_FORMATS
 from . import dtypes
 from .libraries import (
     NUMPY,
@@ -29,14 +31,33 @@ class Door:
     """The array parameters of a function, by name and in order.
 
     A function that `chooses` needs the values, so its arrays never take the array API backend.
-    One that is `on_host` has no CUDA kernels either.
+    Without `cuda` kernels, arrays on a GPU take that backend, or go to the host for choosing.
+    Dask arrays are computed for choosing, unless the function has a `lazy` form.
     """
 
     def __init__(
-        self, roles: dict[str, Role], *, chooses: bool = False, on_host: bool = False
+        self,
+        roles: dict[str, Role],
+        *,
+        chooses: bool = False,
+        cuda: bool = True,
+        lazy: bool = False,
     ) -> None:
-        self._on_host, chooses = on_host, chooses or on_host
-        self.names, self._roles, self._chooses = list(roles), list(roles.values()), chooses
+        self.names, self._roles = list(roles), list(roles.values())
+        self._chooses, self._cuda, self._lazy = chooses, cuda, lazy
+
+    def by_format(self) -> dict[str, "Door"]:
+        """The door for each format that the boxes may come in."""
+        doors = dict.fromkeys(FORMATS, self)
+        for fmt, width in ROTATED_FORMATS.items():
+            roles = (role.with_width(width) if role.width else role for role in self._roles)
+            doors[fmt] = Door(
+                dict(zip(self.names, roles, strict=True)),
+                chooses=self._chooses,
+                cuda=False,
+                lazy=self._lazy,
+            )
+        return doors
 
     def enter(self, *values: Any) -> tuple[Route, Sequence[Any]]:
         """Check the arguments, and return the call's route and the arrays for its backend."""
@@ -49,13 +70,16 @@ class Door:
 
         library, device, arrays = _gather(self.names, values, self._chooses)
         for place, (name, role) in enumerate(zip(self.names, self._roles, strict=True)):
-            arrays[place] = _shaped(name, role, arrays[place])
+            arrays[place] = _shaped(name, role, arrays[place], library.is_lazy)
         own = [array for array in arrays if not isinstance(array, ndarray)]
-        route = (
-            library.host_route(device)
-            if self._on_host
-            else library.route(own, device, self._chooses)
-        )
+        if self._lazy and library.is_lazy:
+            route = library.route(own, device, chooses=False)
+        elif self._cuda:
+            route = library.route(own, device, self._chooses)
+        elif self._chooses:
+            route = library.host_route(device)
+        else:
+            route = library.route_without_cuda(own, device)
         arrays = [
             array
             if isinstance(array, ndarray)
@@ -110,7 +134,9 @@ def _gather(
         arrays.append(value)
         if library is None:
             continue
-        if leader is not None and library is not leader:
+        if leader is not None and {leader.name, library.name} == {"numpy", "dask"}:
+            leader = library if library.is_lazy else leader
+        elif leader is not None and library is not leader:
             raise TypeError(
                 f"{leader_name} is a {leader.name} array and {name} is a {library.name} "
                 "array; convert one of them"
@@ -178,13 +204,13 @@ def _stacked(name: str, items: Sequence[Any]) -> tuple[Library, Any]:
     return library, library.xp.stack(rows)
 
 
-def _shaped(name: str, role: Role, array: Any) -> Any:
+def _shaped(name: str, role: Role, array: Any, is_lazy: bool) -> Any:
     shape = array.shape
     if role.empty and len(shape) == 1 and shape[0] == 0:
         return (library_of(array) or NUMPY).xp.reshape(array, role.empty)
     if not role.min_axes <= len(shape) <= role.max_axes or (role.width and shape[-1] != role.width):
         raise shape_error(name, role.expected, shape)
-    if math.prod(shape) > role.max_size:
+    if math.prod(shape) > role.max_size and not is_lazy:  # limits then hold for each chunk
         count = math.prod(shape) // (role.width or 1)
         raise ValueError(f"{name} has {count:,} rows, and the limit is {MAX_BOXES:,}")
     return array
@@ -201,6 +227,13 @@ def arrays_like(name: str, like: Any, *values: Any) -> tuple[Route, Sequence[Any
     route = library.route([], device, chooses=False)
     with route.scope():
         return route, [library.from_numpy(route, value, device) for value in values]
+
+
+def indices_like(name: str, like: Any, indices: Any) -> Any:
+    """A NumPy array in the library and on the device of `like`."""
+    library, device, _ = _gather([name], [like])
+    with library.route([], device, chooses=False).scope():
+        return library.from_host(indices, device)
 
 
 def take_rows(value: Any, rows: Any) -> Any:

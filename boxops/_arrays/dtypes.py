@@ -125,7 +125,7 @@ def _narrowing(route: Route) -> Route:
             xp.astype(result, xp.float32) if result.dtype == xp.float64 else result
         )
 
-    return Route(route.xp, restore, route.backend)
+    return Route(route.xp, restore, route.backend, route.scope)
 
 
 def _whole(xp: Any, name: str, ids: Any) -> Any:

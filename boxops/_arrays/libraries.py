@@ -5,7 +5,7 @@ import functools
 import importlib
 import sys
 from collections.abc import Callable, Sequence
-from typing import Any, ParamSpec, TypeVar
+from typing import Any
 
 import numpy as np
 
@@ -14,30 +14,32 @@ from . import gpu
 
 _NO_SCOPE = contextlib.nullcontext()
 
-P = ParamSpec("P")
-T = TypeVar("T")
-
 
 def _unchanged(array: Any) -> Any:
     return array
 
 
+def _anywhere() -> contextlib.AbstractContextManager[None]:
+    return _NO_SCOPE
+
+
 class Route:
     """Where a call runs: a backend, the namespace of its arrays, and the way back for results."""
 
-    def __init__(self, xp: Any, restore: Callable[[Any], Any], backend: Any) -> None:
-        self.xp, self.restore = xp, restore
+    def __init__(
+        self,
+        xp: Any,
+        restore: Callable[[Any], Any],
+        backend: Any,
+        scope: Callable[[], Any] = _anywhere,
+    ) -> None:
+        """Operations in `xp` go inside `scope()`, as CuPy runs them on the current device only."""
+        self.xp, self.restore, self.scope, self.is_lazy = xp, restore, scope, False
         self.backend: Any = _Unimported(self, backend) if isinstance(backend, str) else backend
 
     @property
     def has_kernels(self) -> bool:
         return not isinstance(self.backend, _generic.Backend)
-
-    def scope(self) -> contextlib.AbstractContextManager[Any]:
-        """Operations in `xp` go inside this, as CuPy runs them on the current device only."""
-        if type(self.backend) is gpu.CuPyBridge:
-            return self.backend.scope()
-        return _NO_SCOPE
 
 
 class _Unimported:
@@ -58,6 +60,8 @@ NUMPY_ROUTE = Route(np, _unchanged, "boxops._cpu")
 class Library:
     """Any library that follows the array API standard."""
 
+    is_lazy = False
+
     def __init__(self, name: str, xp: Any) -> None:
         self.name, self.xp, self._elementwise = name, xp, xp
 
@@ -70,6 +74,10 @@ class Library:
 
     def stop_gradient(self, array: Any) -> Any:
         return array
+
+    def widened(self, array: Any) -> Any:
+        kinds = self.xp.__array_namespace_info__().dtypes(device=array.device)
+        return self.xp.astype(array, kinds.get("float64", array.dtype), copy=False)
 
     def to_host(self, name: str, array: Any) -> Any:
         return np.from_dlpack(array, device="cpu")
@@ -89,14 +97,20 @@ class Library:
         """Geometry stays in the library. A function that chooses runs on the host."""
         return self.host_route(device) if chooses else self._own_route
 
+    def route_without_cuda(self, arrays: Sequence[Any], device: Any) -> Route:
+        """For geometry that has no CUDA kernel."""
+        return self.route(arrays, device, chooses=False)
+
     def host_route(self, device: Any) -> Route:
         return Route(np, functools.partial(self.from_host, device=device), NUMPY_ROUTE.backend)
 
     @functools.cached_property
     def _own_route(self) -> Route:
-        return Route(
-            self.xp, _unchanged, _generic.Backend(self.xp, self._elementwise, self.stop_gradient)
-        )
+        return self._array_route()
+
+    def _array_route(self) -> Route:
+        backend = _generic.Backend(self.xp, self._elementwise, self.stop_gradient, self.widened)
+        return Route(self.xp, _unchanged, backend)
 
     def _traced_error(self, name: str, tracers: str) -> TypeError:
         return TypeError(
@@ -127,7 +141,11 @@ class CuPy(Library):
         return array.get()
 
     def route(self, arrays: Sequence[Any], device: Any, chooses: bool) -> Route:
-        return Route(self.xp, _unchanged, gpu.CuPyBridge(device))
+        bridge = gpu.CuPyBridge(device)
+        return Route(self.xp, _unchanged, bridge, bridge.scope)
+
+    def route_without_cuda(self, arrays: Sequence[Any], device: Any) -> Route:
+        return Route(self.xp, _unchanged, self._own_route.backend, gpu.CuPyBridge(device).scope)
 
 
 class Jax(Library):
@@ -137,6 +155,9 @@ class Jax(Library):
 
     def stop_gradient(self, array: Any) -> Any:
         return sys.modules["jax"].lax.stop_gradient(array)
+
+    def widened(self, array: Any) -> Any:
+        return array.astype(self.default_float())
 
     def to_host(self, name: str, array: Any) -> Any:
         if self._is_traced(array):
@@ -149,6 +170,30 @@ class Jax(Library):
 
     def _is_traced(self, array: Any) -> bool:
         return isinstance(array, sys.modules["jax"].core.Tracer)
+
+
+class Dask(Library):
+    """Its chunks are taken to be NumPy's, so NumPy arrays may stand beside it in a call."""
+
+    is_lazy = True
+
+    def device(self, array: Any) -> Any:
+        return "cpu"
+
+    def to_host(self, name: str, array: Any) -> Any:
+        return np.asarray(array)
+
+    def to_backend(self, route: Route, name: str, array: Any, chooses: bool) -> Any:
+        if route.xp is np:
+            return self.to_host(name, array)
+        return array.copy().compute_chunk_sizes() if chooses and np.isnan(array.size) else array
+
+    def _array_route(self) -> Route:
+        from .._lazy.backend import Backend
+
+        route = Route(self.xp, _unchanged, Backend(self.xp, self.xp, _unchanged, _unchanged))
+        route.is_lazy = True
+        return route
 
 
 class Torch(Library):
@@ -166,6 +211,9 @@ class Torch(Library):
 
     def stop_gradient(self, array: Any) -> Any:
         return array.detach()
+
+    def widened(self, array: Any) -> Any:
+        return array if array.is_mps else array.double()
 
     def to_host(self, name: str, array: Any) -> Any:
         torch = self._torch
@@ -196,6 +244,10 @@ class Torch(Library):
             return self.cpu_route
         return super().route(arrays, device, chooses)
 
+    def route_without_cuda(self, arrays: Sequence[Any], device: Any) -> Route:
+        on_gpu = self._has_cuda_kernels(device)
+        return self._own_route if on_gpu else self.route(arrays, device, chooses=False)
+
     def _has_cuda_kernels(self, device: Any) -> bool:
         return device.type == "cuda" and not self._torch.version.hip and gpu.kernels() is not None
 
@@ -225,25 +277,15 @@ class CompilingTorch(Torch):
     """Torch while `torch.compile` reads the code: made afresh, as it cannot follow caches."""
 
     def route(self, arrays: Sequence[Any], device: Any, chooses: bool) -> Route:
-        return Route(
-            self.xp, _unchanged, _generic.Backend(self.xp, self._elementwise, self.stop_gradient)
-        )
+        return self._array_route()
+
+    def route_without_cuda(self, arrays: Sequence[Any], device: Any) -> Route:
+        return self._array_route()
 
 
 def is_compiling() -> bool:
     compiler = getattr(sys.modules.get("torch"), "compiler", None)
     return compiler is not None and compiler.is_compiling()
-
-
-def outside_graphs(function: Callable[P, T]) -> Callable[P, T]:
-    """For functions that choose: `torch.compile` would try to turn their NumPy into torch."""
-
-    @functools.wraps(function)
-    def wrapper(*arguments: P.args, **keywords: P.kwargs) -> T:
-        call = sys.modules["torch"].compiler.disable(function) if is_compiling() else function
-        return call(*arguments, **keywords)
-
-    return wrapper
 
 
 NUMPY = NumPy("numpy", np)
@@ -273,6 +315,8 @@ def _classify(value: Any) -> Library | None:
     xp = compat.array_namespace(value)
     if compat.is_cupy_namespace(xp):
         return CuPy("cupy", xp)
+    if compat.is_dask_namespace(xp):
+        return Dask("dask", xp)
     if compat.is_jax_namespace(xp):
         return Jax("jax", xp)
     return Library(xp.__name__.removeprefix("array_api_compat.").partition(".")[0], xp)

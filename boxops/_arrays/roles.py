@@ -1,6 +1,6 @@
 """What an array argument stands for, which settles its shape and its dtype."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Literal, TypeAlias
 
 Array: TypeAlias = Any  # of NumPy, torch, CuPy or another array API library
@@ -24,6 +24,10 @@ class Role:
     def empty(self) -> tuple[int, ...]:
         """The shape that `[]` stands for, if not its own."""
         return (0, self.width) if self.width else (0,) * self.min_axes
+
+    def with_width(self, width: int) -> "Role":
+        expected = self.expected.replace(f"{self.width})", f"{width})")
+        return replace(self, expected=expected, width=width, max_size=width * MAX_BOXES)
 
 
 BOXES = Role("working", "(..., 4)", min_axes=1, width=4)

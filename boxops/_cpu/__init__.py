@@ -2,6 +2,7 @@
 
 from .detection import detections
 from .grid import anchor_grid
+from .groups import join
 from .matching import assign, targets
 from .matching.atss import atss
 from .matching.max_iou import max_iou
@@ -13,8 +14,12 @@ from .nms.decay import matrix_decay, soft_nms
 from .nms.merging import fuse, keepers
 from .nms.per_class import nms_per_class
 from .pairwise import pairwise
-from .rowwise import map_boxes
+from .ranking import rank
+from .rotated import rotated_overlap
+from .rowwise import map_boxes, map_rotated
 from .screening import screen
+from .shapes import shapes_of
+from .sparse import measure_pairs, search_pairs, split_keys
 
 __all__ = [
     "adaptive_nms",
@@ -23,16 +28,24 @@ __all__ = [
     "atss",
     "detections",
     "fuse",
+    "join",
     "keepers",
     "map_boxes",
+    "map_rotated",
     "matrix_decay",
     "max_iou",
+    "measure_pairs",
     "nms",
     "nms_per_class",
     "pairwise",
+    "rank",
+    "rotated_overlap",
     "screen",
+    "search_pairs",
+    "shapes_of",
     "simota",
     "soft_nms",
+    "split_keys",
     "targets",
     "task_aligned",
 ]

@@ -46,6 +46,9 @@ Score: TypeAlias = Annotated[Any, lambda floats: floats[_SCORE]]
 Scores: TypeAlias = Annotated[Any, _array(_SCORE, 1)]
 StridedScores: TypeAlias = Annotated[Any, _array(_SCORE, 3, layout="A")]
 Ints: TypeAlias = Annotated[Any, _array(types.int64, 1)]
+Int32s: TypeAlias = Annotated[Any, _array(types.int32, 1)]
+DoubleRows: TypeAlias = Annotated[Any, _array(types.float64, 2)]
+OutDoubleRows: TypeAlias = Annotated[Any, _array(types.float64, 2, writable=True)]
 OutReals: TypeAlias = Annotated[Any, _array(_REAL, 1, writable=True)]
 OutRows: TypeAlias = Annotated[Any, _array(_REAL, 2, writable=True)]
 OutInts: TypeAlias = Annotated[Any, _array(types.int64, 1, writable=True)]
@@ -53,6 +56,11 @@ OutIntRows: TypeAlias = Annotated[Any, _array(types.int64, 2, writable=True)]
 OutInt32s: TypeAlias = Annotated[Any, _array(types.int32, 1, writable=True)]
 OutDoubles: TypeAlias = Annotated[Any, _array(types.float64, 1, writable=True)]
 OutBytes: TypeAlias = Annotated[Any, _array(types.uint8, 1, writable=True)]
+Nothing: TypeAlias = Annotated[Any, lambda floats: types.none]
+# Those of two sets of rotated boxes, and whether their overlaps are rounded to float32.
+Outlines: TypeAlias = Annotated[
+    Any, lambda floats: types.Tuple([types.float64[:, ::1]] * 2 + [types.boolean])
+]
 
 _SCALARS = {int: types.int64, float: types.float64, bool: types.boolean}
 

@@ -125,7 +125,7 @@ def leaves_in_reach(nodes: Any, levels: Any, near: Any, queue: Any) -> tuple[int
     return head, tail
 
 
-def _arrange(boxes: Any) -> tuple[Any, Any]:
+def arrange(boxes: Any) -> tuple[Any, Any]:
     """Reorder boxes, in place or not, so that every aligned run of 8, 64, ... is a compact group.
 
     Returns them with the row that each came from.
@@ -150,7 +150,7 @@ def _arrange(boxes: Any) -> tuple[Any, Any]:
 
 def build(boxes: Any) -> Tree:
     """Index one or more finite boxes. The array is used up."""
-    boxes, rows = _arrange(boxes)
+    boxes, rows = arrange(boxes)
     leaves = -(-len(boxes) // LANES)
     sizes = [-(-leaves // LANES)]
     while sizes[-1] > 1:

@@ -8,7 +8,8 @@ import numpy as np
 from .._layout import as_cycles
 from .._threads import workers
 from .compiler import FORMULAS, OutReals, Rows, kernel_family, parameters
-from .simd import LANES, load_boxes, store_rows
+from .shapes import rows_from
+from .simd import LANES, as_doubles, gather, load_boxes, store_rows
 
 
 @kernel_family
@@ -44,4 +45,24 @@ def map_boxes(
     kernel = _map_kernel(name, len(inputs) == 2, len(constants))[out.dtype]
     nanoseconds = count * (1 + len(constants))
     workers.split(kernel, count, nanoseconds, first, second, constants, out.ravel())
+    return out
+
+
+@kernel_family
+def _map_rotated_kernel(name: str, width: int) -> Callable[..., None]:
+    formula = FORMULAS[name]
+
+    def map_rows(boxes: Rows, out: OutReals, start: int, stop: int) -> None:
+        for row in range(start, stop, LANES):
+            columns = as_doubles(gather(boxes, rows_from(row, stop), width))
+            store_rows(out, row, stop - row, formula(*columns))
+
+    return map_rows
+
+
+def map_rotated(name: str, boxes: Any, shape: tuple[int, ...]) -> Any:
+    """Apply a formula to rows of any length, in float64, for a result of the given shape."""
+    out, rows = np.empty(shape, boxes.dtype), boxes.reshape(-1, boxes.shape[-1])
+    kernel = _map_rotated_kernel(name, rows.shape[1])[out.dtype]
+    workers.split(kernel, len(rows), 8 * len(rows), rows, out.ravel())
     return out

@@ -7,7 +7,7 @@ for each image makes the forced pairs in turn, and searches again for an object 
 import functools
 from collections.abc import Callable
 from types import SimpleNamespace
-from typing import Any
+from typing import Any, Literal
 
 import cupy
 import numpy as np
@@ -239,7 +239,9 @@ def max_iou(anchors: Any, objects: Any, high: float, low: float, low_quality: bo
     return None if found.status.tolist()[0] else (found.matches, found.quality, found.fits)
 
 
-def assign(anchors: Any, objects: Any, threshold: float, min_iou: float) -> Any:
+def assign(
+    anchors: Any, objects: Any, threshold: float, min_iou: float, fmt: Literal["xyxy"] = "xyxy"
+) -> Any:
     matches, status = _match(anchors, objects, threshold, min_iou)
     return None if status.tolist()[0] else matches
 

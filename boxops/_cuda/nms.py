@@ -7,7 +7,7 @@ suppresses it, and kept when none that could is left.
 
 import math
 from collections.abc import Callable
-from typing import Any
+from typing import Any, Literal
 
 import cupy
 import numpy as np
@@ -217,6 +217,7 @@ def nms(
     floor: float,
     cap: int,
     metric: str = "iou",
+    fmt: Literal["xyxy"] = "xyxy",
 ) -> Any:
     status = cupy.zeros(2, int64)
     kept = suppress(boxes[None], scores[None], classes, threshold, floor, cap, status, metric)[0]

@@ -40,6 +40,11 @@ def define(xp: Any, vectorized: Compiler) -> dict[str, Formula]:
         return part / xp.where(whole == 0.0, 1.0, whole)
 
     @vectorized
+    def length(dx: V, dy: V) -> V:
+        square = dx * dx + dy * dy
+        return xp.where(square == 0.0, square, xp.sqrt(xp.where(square == 0.0, 1.0, square)))
+
+    @vectorized
     def clip(x1: V, y1: V, x2: V, y2: V, height: V, width: V) -> Box:
         return (
             at_most(at_least(x1, 0.0), width),
@@ -80,5 +85,6 @@ def define(xp: Any, vectorized: Compiler) -> dict[str, Formula]:
         "area": area,
         "area_of_sizes": area_of_sizes,
         "fraction": fraction,
+        "length": length,
         "clip": clip,
     }

@@ -53,24 +53,28 @@ def define(xp: Any, vectorized: Compiler, known: dict[str, Formula]) -> dict[str
         width, height = side(x1, x2), side(y1, y2)
         return xp.atan2(width, xp.where(width + height == 0.0, 1.0, height))
 
-    # fmt: off
     @vectorized
-    def iou(ax1: V, ay1: V, ax2: V, ay2: V, a_area: V,
-            bx1: V, by1: V, bx2: V, by2: V, b_area: V, eps: V) -> V:
-        shared = intersection(ax1, ay1, ax2, ay2, bx1, by1, bx2, by2)
+    def iou_of_areas(shared: V, a_area: V, b_area: V) -> V:
         return fraction(shared, a_area + b_area - shared)
 
     @vectorized
-    def ioa(ax1: V, ay1: V, ax2: V, ay2: V, a_area: V,
-            bx1: V, by1: V, bx2: V, by2: V, b_area: V, eps: V) -> V:
-        shared = intersection(ax1, ay1, ax2, ay2, bx1, by1, bx2, by2)
+    def ioa_of_areas(shared: V, a_area: V, b_area: V) -> V:
         return xp.where(xp.isnan(a_area), a_area, fraction(shared, b_area))
 
     @vectorized
-    def ios(ax1: V, ay1: V, ax2: V, ay2: V, a_area: V,
-            bx1: V, by1: V, bx2: V, by2: V, b_area: V, eps: V) -> V:
-        smaller = xp.where(xp.isnan(a_area) | (a_area < b_area), a_area, b_area)
-        return fraction(intersection(ax1, ay1, ax2, ay2, bx1, by1, bx2, by2), smaller)
+    def ios_of_areas(shared: V, a_area: V, b_area: V) -> V:
+        return fraction(shared, xp.where(xp.isnan(a_area) | (a_area < b_area), a_area, b_area))
+
+    # fmt: off
+    def of_boxes(ratio: Formula) -> Formula:
+        @vectorized
+        def measure(ax1: V, ay1: V, ax2: V, ay2: V, a_area: V,
+                    bx1: V, by1: V, bx2: V, by2: V, b_area: V, eps: V) -> V:
+            return ratio(intersection(ax1, ay1, ax2, ay2, bx1, by1, bx2, by2), a_area, b_area)
+
+        return measure
+
+    iou, ioa, ios = of_boxes(iou_of_areas), of_boxes(ioa_of_areas), of_boxes(ios_of_areas)
 
     @vectorized
     def giou(ax1: V, ay1: V, ax2: V, ay2: V, a_area: V,
@@ -120,6 +124,7 @@ def define(xp: Any, vectorized: Compiler, known: dict[str, Formula]) -> dict[str
 
     formulas = {"iou": iou, "ioa": ioa, "ios": ios, "giou": giou, "diou": diou, "ciou": ciou}
     formulas.update(area=area, slant=slant, intersection=intersection)
+    formulas.update(iou_of_areas=iou_of_areas, ioa_of_areas=ioa_of_areas, ios_of_areas=ios_of_areas)
     for name, measure in MEASURES.items():
         formulas[f"aligned_{name}"] = with_traits(formulas[name], formulas[measure.trait])
     return formulas

@@ -7,10 +7,14 @@ from typing import Any
 from .. import _formulas
 from .._formulas.overlap import MEASURES
 
+SHEAR = 0.318  # any slope that no common angle has
+
 
 def _columns(boxes: Any) -> list[Any]:
     # torch.vmap has no rule for `unstack`, and the gradient of `unbind` is cheaper than of slices.
-    return list(boxes.unbind(-1)) if hasattr(boxes, "unbind") else [boxes[..., i] for i in range(4)]
+    if hasattr(boxes, "unbind"):
+        return list(boxes.unbind(-1))
+    return [boxes[..., column] for column in range(boxes.shape[-1])]
 
 
 class _Functions:
@@ -22,20 +26,31 @@ class _Functions:
         self.where, self.maximum, self.minimum = xp.where, xp.maximum, xp.minimum
         self.isnan, self.floor = xp.isnan, xp.floor
         self.exp, self.log, self.atan2 = xp.exp, xp.log, xp.atan2
+        self.cos, self.sin, self.sqrt = xp.cos, xp.sin, xp.sqrt
         self.multiply, self.stop_gradient, self.constant = operator.mul, stop_gradient, float
 
     def add_eps(self, value: Any, eps: float) -> Any:
         return value + eps if eps else value  # adding 0 would still cost a pass
+
+    def shear(self, x: Any, y: Any) -> tuple[Any, Any]:
+        return x + SHEAR * y, y
 
 
 class Backend:
     """Geometry in the array library `xp`. Loops that choose have no such form.
 
     `elementwise` is `xp` too, or the library itself where its own functions do the same for less.
+    `widened` gives an array in the widest float type of its device.
     """
 
-    def __init__(self, xp: Any, elementwise: Any, stop_gradient: Callable[[Any], Any]) -> None:
-        self._xp = xp
+    def __init__(
+        self,
+        xp: Any,
+        elementwise: Any,
+        stop_gradient: Callable[[Any], Any],
+        widened: Callable[[Any], Any],
+    ) -> None:
+        self._xp, self._widened = xp, widened
         self._formulas = _formulas.define(
             _Functions(elementwise, stop_gradient), lambda formula: formula
         )
@@ -52,6 +67,22 @@ class Backend:
         first = _columns(boxes1[..., :, None, :])
         second = _columns(boxes2[..., None, :, :])
         return self._formulas[name](*first, trait(*first), *second, trait(*second), eps)
+
+    def map_rotated(self, name: str, boxes: Any, shape: Any) -> Any:
+        result = self.map_boxes(name, (self._widened(boxes),), (), shape)
+        return self._xp.astype(result, boxes.dtype, copy=False)
+
+    def rotated_overlap(
+        self, name: str, fmt: str, boxes1: Any, boxes2: Any, aligned: bool, shape: Any
+    ) -> Any:
+        first, second = self._widened(boxes1), self._widened(boxes2)
+        if not aligned:
+            first, second = first[..., :, None, :], second[..., None, :, :]
+        outline, epsilon = self._formulas[f"outline_of_{fmt}"], self._xp.finfo(first.dtype).eps
+        result = self._formulas[f"{name}_of_outlines"](
+            outline(*_columns(first)), outline(*_columns(second)), float(epsilon)
+        )
+        return self._xp.astype(result, boxes1.dtype, copy=False)
 
     def anchor_grid(self, xs: Any, ys: Any, shapes: Any) -> Any:
         x, y = self._xp.broadcast_arrays(xs[None, :, None], ys[:, None, None])

@@ -5,7 +5,7 @@ output of one image and gives `Detections`, or a batch and gives a list. See `Op
 keywords that all share, and `select` for putting a new family together.
 """
 
-from .families import blazeface, detr, fcos, ssd, yolov5, yolov8, yolox
+from .families import blazeface, detr, fcos, ssd, yolov5, yolov8, yolov8_obb, yolox
 from .options import Options
 from .outputs import Quantized
 from .pipeline import Candidates, select
@@ -21,5 +21,6 @@ __all__ = [
     "ssd",
     "yolov5",
     "yolov8",
+    "yolov8_obb",
     "yolox",
 ]

@@ -1,11 +1,12 @@
 """One function for each family of detectors."""
 
+import functools
 import math
 from collections.abc import Sequence
 from typing import Any, TypeAlias, Unpack
 
 from .. import _checks, coding
-from .._arrays import Array, ArrayLike, Route, outside_graphs
+from .._arrays import Array, ArrayLike, Route, over_images
 from .._formulas.activations import distribution_mean
 from . import grids, layouts
 from .options import Options, Settings
@@ -22,8 +23,10 @@ _NO_SIGMOID = "is the output transposed, or exported without its sigmoids?"
 
 LARGEST_CELL_SHIFT = 32  # a YOLOX centre lies within a few cells of its own
 
+_head = functools.partial(over_images, listed=True, resize=1)
 
-@outside_graphs
+
+@_head(output=3)
 def yolox(
     output: Head,
     input_size: ArrayLike,
@@ -53,7 +56,7 @@ def yolox(
         )
 
 
-@outside_graphs
+@_head(output=3)
 def yolov5(
     output: Head,
     *,
@@ -80,7 +83,7 @@ def yolov5(
         )
 
 
-@outside_graphs
+@_head(output=3)
 def yolov8(
     output: Head,
     *,
@@ -121,7 +124,35 @@ def yolov8(
         )
 
 
-@outside_graphs
+@_head(output=3)
+def yolov8_obb(
+    output: Head,
+    *,
+    num_classes: int | None = None,
+    normalized: bool | None = None,
+    **options: Unpack[Options],
+) -> Result:
+    """YOLOv8-OBB and YOLO11-OBB: `(4 + C + 1, N)` with cxcywh, classes and clockwise radians.
+
+    The boxes of the result are cxcywhr, in counter-clockwise degrees, and are never clipped. NMS
+    compares them exactly. For `normalized`, see `yolov8`.
+    """
+    settings = Settings(**options)
+    route, (stored,) = enter(output=output)
+    head = stored.viewed(stored.values.swapaxes(1, 2))
+    layouts.refuse_transposed(head, "(4 + C + 1, N)", num_classes, stored)
+    classes = head.values.shape[2] - 5
+    if classes < 1 or num_classes not in (None, classes):
+        raise stored.error(f"(4 + {num_classes or 'C'} + 1, N)")
+    with route.scope():
+        found = Selection(route, Scoring(head.columns(4, -1), hint=_NO_SIGMOID), settings)
+        sized = found.take(head.columns(0, 4))
+        if layouts.in_fractions(found, head, sized, normalized) and settings.resize is not None:
+            sized = sized * found.input_sizes(sized)  # as sizes, not as turned sides
+        return found.finish(with_angles(route, sized, found.take(head.columns(-1))))
+
+
+@_head(offsets=3, scores=3, landmarks=3)
 def ssd(
     offsets: Head,
     scores: Head,
@@ -181,7 +212,7 @@ def ssd(
         )
 
 
-@outside_graphs
+@_head(output=3, logits=2)
 def blazeface(
     output: Head,
     logits: Head,
@@ -223,7 +254,7 @@ def blazeface(
         return found.finish(boxes, origins[:, None] + _points("output", rows[:, 4:], 2), merge=True)
 
 
-@outside_graphs
+@_head(distances=3, scores=3, centerness=2, keypoints=3)
 def fcos(
     distances: Head,
     scores: Head,
@@ -290,7 +321,7 @@ def fcos(
         return found.finish(found.apply("decode_distances", cells, reach), points)
 
 
-@outside_graphs
+@_head(logits=3, boxes=3)
 def detr(
     logits: Head, boxes: Head, *, activation: str | None = "softmax", **options: Unpack[Options]
 ) -> Result:
@@ -314,6 +345,11 @@ def detr(
         if layouts.has_pixels(rows):
             raise ValueError("boxes must be cxcywh in fractions of the input, but look like pixels")
         return found.finish(found.apply(_FROM_CENTRES, rows), normalized=True)
+
+
+def with_angles(route: Route, sized: Array, radians: Array) -> Array:
+    """cxcywhr, from cxcywh and a column of ultralytics' angles."""
+    return route.xp.concat([sized, 0.0 - radians * (180 / math.pi)], axis=1)
 
 
 def _with_objectness(route: Route, head: Output, settings: Settings) -> Selection:

@@ -20,7 +20,8 @@ class Options(TypedDict, total=False):
         max_detections: Keep at most so many for each image. By default there is no cap.
         resize: How the image was fitted to the input, or one such for each image of a batch.
             With it the result is in image pixels, and without it in the head's own units.
-        clip: Whether to clip boxes to the image that `resize` gives. The default is True.
+        clip: Whether to clip upright boxes to the image that `resize` gives.
+            The default is True.
     """
 
     score_threshold: float | None

@@ -1,6 +1,5 @@
 """The steps that all heads share: threshold, decode what passed, suppress, map back."""
 
-import dataclasses
 import functools
 import math
 from itertools import accumulate, pairwise
@@ -10,8 +9,7 @@ import numpy as np
 
 from .._arrays import (
     BOX_LIST,
-    NUMBERS,
-    STORED,
+    NUMPY_ROUTE,
     Array,
     ArrayLike,
     Door,
@@ -23,20 +21,18 @@ from .._arrays import (
 )
 from .._checks import length_error
 from .._threads import workers
-from ..detections import Detections
+from ..detections import EXTRAS, KEYPOINTS, Detections
 from ..merging import weighted_nms
-from ..resize import Resize, rescale_points, way_back
+from ..resize import Resize, rescale_points, rescale_rotated, way_back
 from .options import Options, Settings
 from .outputs import Output, Quantized, enter, stored_values
 from .scoring import Scoring, passing
 
-_KEYPOINTS = dataclasses.replace(NUMBERS, expected="(K, P, 2) or (K, P, 3)", min_axes=3, max_axes=3)
-_EXTRAS = dataclasses.replace(STORED, expected="(K, ...)", min_axes=1)
-
 
 @functools.cache
-def _door(names: tuple[str, ...]) -> Door:
-    roles = {"boxes": BOX_LIST, "keypoints": _KEYPOINTS, "extras": _EXTRAS}
+def _door(names: tuple[str, ...], rotated: bool) -> Door:
+    boxes = BOX_LIST.with_width(5) if rotated else BOX_LIST
+    roles = {"boxes": boxes, "keypoints": KEYPOINTS, "extras": EXTRAS}
     return Door({name: roles[name] for name in names}, chooses=True)
 
 
@@ -83,6 +79,13 @@ class Selection:
             inputs = tuple(map(np.ascontiguousarray, inputs))
         return self.route.backend.map_boxes(formula, inputs, constants, inputs[0].shape)
 
+    def input_sizes(self, like: Array) -> Array:
+        """Each candidate's (width, height, width, height) of the input that `resize` gives."""
+        resizes = self.settings.resizes(len(self.found.counts))
+        sizes = np.reshape([each.input_size[::-1] * 2 for each in resizes if each], (-1, 4))
+        rows = np.repeat(sizes, self.found.counts, axis=0)
+        return self.route.xp.asarray(rows, dtype=like.dtype, device=like.device)
+
     def finish(
         self,
         boxes: Array,
@@ -125,8 +128,12 @@ class Selection:
         route, settings = self.route, self.settings
         boxes, scores, labels, rows, keypoints, extras = fields
         classes = None if settings.class_agnostic else labels
-        cap = min(settings.cap, len(scores))
-        kept = route.backend.nms(boxes, scores, classes, settings.threshold, math.nan, cap)
+        cap = int(min(settings.cap, len(scores)))
+        rotated = boxes.shape[1] == 5
+        if rotated:
+            kept = self._rotated_nms(boxes, scores, classes, cap)
+        else:
+            kept = route.backend.nms(boxes, scores, classes, settings.threshold, math.nan, cap)
         if kept is None:
             raise self._bad_row(boxes, scores, rows)
         if merge:
@@ -140,10 +147,15 @@ class Selection:
             constants = way_back(resize, normalized)
             if keypoints is not None:
                 keypoints = rescale_points(route.xp, keypoints, constants)
-            if settings.clip:
+            if rotated:
+                boxes = rescale_rotated(route.xp, boxes, constants)
+            elif settings.clip:
                 constants += float(resize.image_size[0]), float(resize.image_size[1])
-            name = "rescale_and_clip" if settings.clip else "rescale"
-            boxes = route.backend.map_boxes(name, (boxes,), constants, boxes.shape)
+                boxes = route.backend.map_boxes(
+                    "rescale_and_clip", (boxes,), constants, boxes.shape
+                )
+            else:
+                boxes = route.backend.map_boxes("rescale", (boxes,), constants, boxes.shape)
         restore = route.restore
         return Detections(
             restore(boxes),
@@ -153,6 +165,16 @@ class Selection:
             None if keypoints is None else restore(keypoints),
             None if extras is None else restore(extras[kept]),
         )
+
+    def _rotated_nms(self, boxes: Array, scores: Array, classes: Array, cap: int) -> Array | None:
+        """On the host, whatever the route."""
+        given = (
+            None if each is None else np.ascontiguousarray(host_copy("the candidates", each))
+            for each in (boxes, scores, classes)
+        )
+        limits = self.settings.threshold, math.nan, cap
+        kept = NUMPY_ROUTE.backend.nms(*given, *limits, "iou", "cxcywhr")
+        return None if kept is None else self.route.xp.asarray(kept, device=boxes.device)
 
     def _bad_row(self, boxes: Array, scores: Array, rows: Array) -> ValueError:
         boxes, scores = host_copy("boxes", boxes), host_copy("scores", scores)
@@ -192,25 +214,28 @@ class Candidates:
         extras: ArrayLike | None = None,
         normalized: bool = False,
         merge: bool = False,
+        rotated: bool = False,
     ) -> Any:
         """Suppress and map back: `Detections`, or a list of them for a batch.
 
         Args:
-            boxes: The candidates' decoded xyxy boxes, `(K, 4)`.
+            boxes: The candidates' decoded xyxy boxes `(K, 4)`, or with `rotated` cxcywhr `(K, 5)`.
             keypoints: Their `(K, P, 2)` or `(K, P, 3)`, in the units of the boxes.
             extras: Their `(K, ...)`, to be carried along unchanged.
             normalized: Whether the units are fractions of the input, rather than its pixels.
             merge: Average overlapping boxes and keypoints, as `weighted_nms` does.
         """
+        if merge and rotated:
+            raise ValueError("merge averages corners, so it does not take rotated boxes")
         given = {"boxes": boxes, "keypoints": keypoints, "extras": extras}
         names = tuple(name for name, value in given.items() if value is not None or name == "boxes")
         require_company(scores=self._scores, **{name: given[name] for name in names})
-        _, arrays = _door(names).enter(*(given[name] for name in names))
+        _, arrays = _door(names, bool(rotated)).enter(*(given[name] for name in names))
         for name, array in zip(names, arrays, strict=True):
             if len(array) != len(self):
                 raise length_error(name, array, self)
             if name == "keypoints" and array.shape[2] not in (2, 3):
-                raise shape_error(name, _KEYPOINTS.expected, array.shape)
+                raise shape_error(name, KEYPOINTS.expected, array.shape)
             given[name] = array
         with self._selection.route.scope():
             return self._selection.finish(**given, normalized=normalized, merge=merge)

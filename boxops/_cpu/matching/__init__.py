@@ -4,30 +4,41 @@ from typing import Any
 
 import numpy as np
 
+from ..._formulas.outlines import AREA
 from ..._threads import workers
+from ..shapes import shapes_of
 from ..simd import LANES
-from .claims import match
+from . import claims
 from .encoding import write_targets
-from .tiles import describe, room_for_bounds
+from .tiles import describe, room_for_bounds, set_least_areas
 
 
-def assign(anchors: Any, objects: Any, threshold: float, min_iou: float) -> Any:
+def assign(anchors: Any, objects: Any, threshold: float, min_iou: float, fmt: str = "xyxy") -> Any:
     """Each anchor's object or -1, as (B, A), or None for bad input.
 
-    `objects` is (B, G, 4), or (B, G, 5) with a class first that is negative for padding.
+    `objects` is (B, G, 4), or (B, G, 5) with a class first that is negative for padding. In a
+    rotated format it is one image without classes.
     """
+    outlines = None
+    if fmt != "xyxy":
+        shapes, truths = shapes_of(anchors, fmt), shapes_of(objects, fmt)
+        anchors, objects = shapes.hulls, truths.hulls[None]
+        outlines = shapes.outlines, truths.outlines, shapes.single
+        threshold, min_iou = shapes.level(threshold), shapes.level(min_iou)
     dtype, count, (images, rows) = anchors.dtype, len(anchors), objects.shape[:2]
     summaries = describe(anchors, objects)
     if summaries is None:
         return None
+    if outlines:
+        set_least_areas(summaries, outlines[0][:, AREA])
     matches = np.empty((images, count), np.int64)
-    kernel = match[dtype]
+    kernel = claims.kernel(outlines[0].shape[1] if outlines else 0)[dtype]
 
     def match_images(start: int, stop: int) -> None:
-        bounds, claims = room_for_bounds(summaries), np.empty(count + LANES, dtype)
         each_object = np.empty(rows, dtype), np.empty(rows, np.int64), np.empty(rows, np.int64)
-        room = bounds, claims, *each_object
-        kernel(anchors, summaries, objects, threshold, min_iou, *room, matches, start, stop)
+        room = room_for_bounds(summaries), np.empty(count + LANES, dtype), *each_object
+        given = anchors, summaries, objects, outlines, threshold, min_iou
+        kernel(*given, *room, matches, start, stop)
 
     workers.split(match_images, images, matches.size * (1 + rows / 10))
     return matches

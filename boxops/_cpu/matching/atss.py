@@ -31,6 +31,7 @@ from ..simd import (
     load_boxes,
     lowest_bit,
     maximum,
+    paced,
     set_item,
     stack_array,
     store,
@@ -103,7 +104,9 @@ def _match_image(
     quality: OutRows,
 ) -> None:
     offset, rows = image * len(anchors), objects.shape[1]
+    steps = 0
     for index in range(rows):
+        steps = paced(steps + 2 * LANES * len(bounds))
         if label_at(objects, image * rows + index) < 0:
             continue
         one = object_at(objects, image * rows + index)

@@ -28,6 +28,7 @@ from ..simd import (
     largest,
     load,
     maximum,
+    paced,
     set_item,
     store,
     store_rows,
@@ -56,7 +57,7 @@ def _match_image(
     fits: OutRows,
 ) -> None:
     count, rows = len(anchors), objects.shape[1]
-    offset, first = image * count, -1
+    offset, first, steps = image * count, -1, 0
     for index in range(rows - 1, -1, -1):
         first = index if label_at(objects, image * rows + index) >= 0 else first
     for row in range(0, count, LANES):
@@ -67,6 +68,7 @@ def _match_image(
     for index in range(rows):
         one, fit, peak_count = object_at(objects, image * rows + index), high - high, 0
         if label_at(objects, image * rows + index) >= 0:
+            steps = paced(steps + len(bounds) * LANES)
             bound_tiles(summaries, one, bounds)
             row = next_pack(bounds, 0.0, START, count)
             while row < count:

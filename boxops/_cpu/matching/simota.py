@@ -22,7 +22,7 @@ from ..compiler import (
 )
 from ..packs import box_at, overlaps
 from ..rowwise import map_boxes
-from ..simd import LANES, bits, item, load_boxes, lowest_bit, set_item
+from ..simd import LANES, bits, item, load_boxes, lowest_bit, paced, set_item
 from .objects import CONTESTED, claim, label_at, object_at
 from .shortlist import clear, offer
 from .tiles import START, bound_tiles, describe, mark_touching, next_pack, room_for_bounds
@@ -110,7 +110,9 @@ def _match_image(
     count, rows, size = len(cells), objects.shape[1], len(keys)
     offset, first, picked = image * count, image * rows, 0
     scene = cells, boxes, scores, memo, class_weight, iou_weight
+    steps = 0
     for index in range(rows):
+        steps = paced(steps + 2 * LANES * len(bounds))
         one, label = object_at(objects, first + index), label_at(objects, first + index)
         if label < 0:
             continue
@@ -165,6 +167,7 @@ def _match_image(
         anchor = item(picks, place)
         owner, cheapest = item(matches, offset + anchor), math.inf
         for index in range(rows if owner == CONTESTED else 0):
+            steps = paced(steps + 1)
             label = label_at(objects, first + index)
             if label >= 0:
                 cost = _cost(scene, anchor, object_at(objects, first + index), label)

@@ -31,6 +31,7 @@ from ..simd import (
     maximum,
     minimum,
     multiply,
+    paced,
     set_item,
     stack_array,
     store,
@@ -108,7 +109,9 @@ def _match_image(
     count, rows, size = len(points), objects.shape[1], len(keys)
     offset, first, picked = image * count, image * rows, 0
     fits = stack_array(boxes, LANES)
+    steps = 0
     for index in range(rows):
+        steps = paced(steps + 2 * LANES * len(bounds))
         one, label = object_at(objects, first + index), label_at(objects, first + index)
         if label < 0:
             continue
@@ -153,6 +156,7 @@ def _match_image(
         owner, box = item(matches, offset + anchor), box_at(boxes, anchor)
         best = -1.0
         for index in range(*((0, rows) if owner == CONTESTED else (owner, owner + 1))):
+            steps = paced(steps + 1)
             one = object_at(objects, first + index)
             if label_at(objects, first + index) >= 0 and _is_inside(
                 box_at(points, anchor), _pool(one, min_size)

@@ -121,5 +121,12 @@ def describe(boxes: Any, objects: Any) -> Any:
     return summaries if _summarise[boxes.dtype](boxes, objects, summaries) else None
 
 
+def set_least_areas(summaries: Any, areas: Any) -> None:
+    """For rotated boxes, which are smaller than the hulls that were summarised."""
+    least = np.zeros(len(summaries) // SUMMARY * LANES)
+    least[: -(-len(areas) // TILE)] = np.minimum.reduceat(areas, np.arange(0, len(areas), TILE))
+    summaries.reshape(-1, SUMMARY)[:, -LANES:] = least.reshape(-1, LANES)
+
+
 def room_for_bounds(summaries: Any) -> Any:
     return np.empty(len(summaries) // SUMMARY * LANES, summaries.dtype)

@@ -2,7 +2,8 @@
 
 - `scan`, for a few boxes, neither sorts nor indexes.
 - `sieve`, for the output of one image, finds neighbours by ANDing bit sets.
-- `tree`, for anything larger or too uneven for the sieve, finds them in a k-d tree.
+- `tree`, for anything larger or too uneven for the sieve, finds them in a k-d tree. It also
+  takes all rotated boxes.
 
 Before the last two, `sweep` deals with piles of boxes that are nearly all alike.
 """
@@ -13,6 +14,7 @@ import numpy as np
 from numpy import empty
 
 from ..ranking import rank
+from ..shapes import Shapes, shapes_of
 from . import scan, sieve, sweep, tree
 
 INDEX = np.dtype(np.int64)
@@ -30,6 +32,7 @@ def nms(
     floor: float,
     cap: int,
     metric: str = "iou",
+    fmt: str = "xyxy",
 ) -> Any:
     """Up to `cap` kept indices, best first, or None if a box is not finite or a score is NaN.
 
@@ -38,45 +41,48 @@ def nms(
     if classes is None:
         classes = NO_CLASSES
     count = len(scores)
-    if count <= scan.MAX_BOXES:
+    if count <= scan.MAX_BOXES and fmt == "xyxy":
         kept = empty(count, INDEX)
         kernel = scan.kernel(metric)[boxes.dtype, scores.dtype]
         count = kernel(boxes, scores, classes, threshold, floor, cap, kept)
         return kept[:count] if count >= 0 else None
 
-    order = rank(boxes, scores, floor)
+    shapes = shapes_of(boxes, fmt)
+    order, threshold = rank(shapes.hulls, scores, floor), shapes.level(threshold)
     if order is None:
         return None
-    if threshold >= 1:
+    if threshold >= 1 or not len(order) or not cap:
         return order[:cap].copy()
-    if len(order) >= sweep.MIN_BOXES:
+    if len(order) >= sweep.MIN_BOXES and not shapes.rotated:
         order = order[: sweep.kernel(metric)[boxes.dtype](boxes, classes, threshold, order)]
     # No box affects a better one, so the best few give the same first results as all would.
     tried = FIRST_ROUND * cap
     while 2 * tried < len(order):
-        kept = _survivors(boxes, order[:tried], classes, metric, threshold, cap)
+        kept = _survivors(shapes, order[:tried], classes, metric, threshold, cap)
         if len(kept) == cap:
             return kept
         tried *= 4
-    return _survivors(boxes, order, classes, metric, threshold, cap)
+    return _survivors(shapes, order, classes, metric, threshold, cap)
 
 
 def _survivors(
-    boxes: Any, order: Any, classes: Any, metric: str, threshold: float, cap: int
+    shapes: Shapes, order: Any, classes: Any, metric: str, threshold: float, cap: int
 ) -> Any:
     """The first `cap` of the ranked candidates that nothing suppresses."""
-    if len(order) <= sieve.MAX_BOXES:
-        kept = sieve.survivors(boxes, order, classes, metric, threshold, cap)
+    if len(order) <= CLASS_BATCH and shapes.rotated:
+        return tree.survivors(shapes, order, classes, metric, threshold)[:cap]
+    if len(order) <= sieve.MAX_BOXES and not shapes.rotated:
+        kept = sieve.survivors(shapes.hulls, order, classes, metric, threshold, cap)
         if kept is not None:
             return kept
     if len(classes):
         ranked_classes = classes[order]
         if ranked_classes.min() != ranked_classes.max():
-            alive = np.zeros(len(boxes), bool)
+            alive = np.zeros(len(classes), bool)
             for members in _class_batches(order, ranked_classes):
-                alive[_survivors(boxes, members, classes, metric, threshold, cap)] = True
+                alive[_survivors(shapes, members, classes, metric, threshold, cap)] = True
             return order[alive[order]][:cap]
-    return tree.survivors(boxes, order, metric, threshold)[:cap]
+    return tree.survivors(shapes, order, NO_CLASSES, metric, threshold)[:cap]
 
 
 def _class_batches(order: Any, ranked_classes: Any) -> list[Any]:

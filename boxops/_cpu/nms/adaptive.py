@@ -6,21 +6,21 @@ import numpy as np
 
 from ..compiler import Ints, Kernel, OutBytes, OutReals, Rows
 from ..packs import box_at, overlaps
-from ..simd import LANES, item, load, load_part, maximum, set_item, store, where
+from ..simd import LANES, item, load, load_part, maximum, paced, set_item, store, where
 
 
 @Kernel
 def _suppress(
     boxes: Rows, classes: Ints, threshold: float, eta: float, worst: OutReals, kept: OutBytes
 ) -> None:
-    count = len(boxes)
+    count, steps = len(boxes), 0
     for row in range(count):
         if item(worst, row) > threshold:
             continue
         set_item(kept, row, 1)
         if threshold > 0.5:
             threshold *= eta
-        one = box_at(boxes, row)
+        one, steps = box_at(boxes, row), paced(steps + (count - row) // LANES)
         for at in range(row & -LANES, count, LANES):
             same_class = load_part(classes, at, count - at) == item(classes, row)
             overlap = where(same_class, overlaps(boxes, at, one), 0.0)

@@ -32,6 +32,7 @@ from ..simd import (
     load_part,
     maximum,
     minimum,
+    paced,
     set_item,
     smallest,
     store,
@@ -91,7 +92,7 @@ def _soft(gaussian: bool) -> Callable[..., int]:
 
         An entry is a box's index and, in the low half, its row in the tree.
         """
-        size, found = len(heap), 0
+        size, found, steps = len(heap), 0, 0
         while size and found < len(picked):
             entry = item(heap, 0)
             row = entry & 0xFFFFFFFF
@@ -109,6 +110,7 @@ def _soft(gaussian: bool) -> Callable[..., int]:
             found += 1
             one = box_at(boxes, row)
             head, tail = leaves_in_reach(nodes, levels, reach(*(one + (threshold,))), queue)
+            steps = paced(steps + 4 * tail)
             for place in range(head, tail):
                 at = item(queue, place) * LANES
                 standing = load(scores, at)
@@ -139,10 +141,12 @@ def _matrix(gaussian: bool) -> Callable[..., None]:
         factors: OutReals,
     ) -> None:
         """Fill `factors` by rank. `worst` gets each row's highest IoU with a better box."""
+        steps = 0
         for own_rank in range(len(rows)):
             row = item(rows, own_rank)
             one = box_at(boxes, row)
             head, tail = leaves_in_reach(nodes, levels, reach(*(one + (0.0,))), queue)
+            steps = paced(steps + 2 * tail)
             highest, least = broadcast(boxes, 0.0), broadcast(boxes, 0.0 if gaussian else 1.0)
             for place in range(head, tail):
                 at = item(queue, place) * LANES

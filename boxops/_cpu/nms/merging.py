@@ -8,7 +8,7 @@ from ..compiler import FORMULAS, Ints, Kernel, OutInt32s, OutInts, OutReals, Rea
 from ..kdtree import build, leaves_in_reach
 from ..packs import PACK, box_at, load_pack, overlaps, packed_box
 from ..reach import reach
-from ..simd import LANES, bits, item, lane_numbers, largest, lowest_bit, set_item, where
+from ..simd import LANES, bits, item, lane_numbers, largest, lowest_bit, paced, set_item, where
 
 area, iou = FORMULAS["area"], FORMULAS["iou"]
 
@@ -26,11 +26,13 @@ def _find_keepers(
     threshold: Real,
     owners: OutInts,
 ) -> None:
+    steps = 0
     for index in range(len(boxes)):
         if item(owners, index) < len(kept):
             continue
         one = box_at(boxes, index)
         head, tail = leaves_in_reach(nodes, levels, reach(*(one + (threshold,))), queue)
+        steps = paced(steps + tail)
         for place in range(head, tail):
             at = item(queue, place) * LANES
             hits = bits(overlaps(kept_boxes, at, one) > threshold)
@@ -62,12 +64,13 @@ def _cluster(
     totals: OutReals,
     clusters: OutInts,
 ) -> None:
-    count = first_of_class = 0
+    count = first_of_class = steps = 0
     for index in range(len(boxes)):
         if index and item(classes, index) != item(classes, index - 1):
             first_of_class = count
         one = box_at(boxes, index)
         best, best_iou = count, threshold
+        steps = paced(steps + 1 + (count - first_of_class) // LANES)
         for pack in range(first_of_class >> 3, (count + LANES - 1) >> 3):
             overlap = iou(*(one + load_pack(packs, pack) + (0.0,)))
             overlap = where(lane_numbers() >= first_of_class - pack * LANES, overlap, 0.0)

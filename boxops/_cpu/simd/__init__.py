@@ -7,6 +7,7 @@ LLVM lowers them to whatever the processor has.
 """
 
 from .functions import (
+    as_doubles,
     bits,
     broadcast,
     cast,
@@ -18,12 +19,15 @@ from .functions import (
     maximum,
     minimum,
     multiply,
+    rounded,
     smallest,
     sqrt,
     where,
 )
+from .interrupts import paced
 from .lanes import LANES
 from .memory import (
+    gather,
     item,
     load,
     load_boxes,
@@ -37,11 +41,13 @@ from .memory import (
 
 __all__ = [
     "LANES",
+    "as_doubles",
     "bits",
     "broadcast",
     "cast",
     "count_bits",
     "float_bits",
+    "gather",
     "item",
     "lane_numbers",
     "largest",
@@ -52,6 +58,8 @@ __all__ = [
     "maximum",
     "minimum",
     "multiply",
+    "paced",
+    "rounded",
     "set_item",
     "smallest",
     "sqrt",

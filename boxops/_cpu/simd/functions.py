@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 from llvmlite import ir
 from numba import types
+from numba.core import cgutils
 
 from .lanes import LANES, Emitter, Lanes, common, element, indices, primitive, shaped_like, suffix
 
@@ -104,6 +105,21 @@ def broadcast(emit: Emitter) -> ir.Value:
 def cast(emit: Emitter) -> ir.Value:
     """A scalar in the type of the scalar `like`."""
     return emit.operand(1, emit.result)
+
+
+@primitive(lambda columns: types.UniTuple(Lanes(types.float64), len(columns)))
+def as_doubles(emit: Emitter) -> ir.Value:
+    columns = cgutils.unpack_tuple(emit.builder, emit.values[0])
+    doubles = [emit.convert(each, emit.kinds[0].dtype, emit.result.dtype) for each in columns]
+    return emit.context.make_tuple(emit.builder, emit.result, doubles)
+
+
+@primitive(lambda doubles, single: doubles)
+def rounded(emit: Emitter) -> ir.Value:
+    """Float64 lanes, with the precision of float32 if `single`."""
+    singles = emit.operand(0, Lanes(types.float32))
+    widened = emit.convert(singles, Lanes(types.float32), emit.result)
+    return emit.builder.select(emit.values[1], widened, emit.values[0])
 
 
 @primitive(lambda: Lanes(types.int32))

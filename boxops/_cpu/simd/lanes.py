@@ -57,12 +57,18 @@ class Emitter:
         self.kinds, self.values, self.result = signature.args, values, signature.return_type
 
     def operand(self, position: int, target: types.Type) -> ir.Value:
-        """An argument as a value of the target type. Float lanes never change their width."""
-        value, kind = self.values[position], self.kinds[position]
+        """An argument as a value of the target type."""
+        return self.convert(self.values[position], self.kinds[position], target)
+
+    def convert(self, value: ir.Value, kind: types.Type, target: types.Type) -> ir.Value:
         if kind == target:
             return value
         if isinstance(kind, Lanes):
-            if kind.dtype in types.real_domain:
+            if kind.dtype in types.real_domain and target.dtype in types.real_domain:
+                convert = (
+                    self.builder.fpext if target.dtype == types.float64 else self.builder.fptrunc
+                )
+            elif kind.dtype in types.real_domain:
                 convert = self.builder.fptosi
             elif target.dtype in types.signed_domain:
                 convert = self.builder.sext
@@ -144,6 +150,17 @@ def _define_operator(function: Any, on_floats: str, on_integers: str) -> None:
         return getattr(emit.builder, name)(left, right)
 
 
+@type_callable(abs)
+def _typing_of_abs(_context: Any) -> Any:
+    return lambda value: value if isinstance(value, Lanes) else None
+
+
+@lower_builtin(abs, Lanes)
+def _lowering_of_abs(*parts: Any) -> ir.Value:
+    emit = Emitter(*parts)
+    return emit.call(f"llvm.fabs.{suffix(emit.values[0].type)}", emit.values[0].type, *emit.values)
+
+
 for _operator in (
     (operator.add, "fadd", "add"),
     (operator.sub, "fsub", "sub"),
@@ -152,6 +169,7 @@ for _operator in (
     (operator.and_, "", "and_"),
     (operator.or_, "", "or_"),
     (operator.lshift, "", "shl"),
+    (operator.rshift, "", "ashr"),
     (operator.xor, "", "xor"),
     (operator.lt, "<", "<"),
     (operator.le, "<=", "<="),

@@ -97,6 +97,35 @@ def load_boxes(emit: Emitter) -> ir.Value:
     return emit.context.make_tuple(emit.builder, emit.result, columns)
 
 
+def _literal(number: Any) -> int:
+    if not isinstance(number, types.IntegerLiteral):
+        raise RequireLiteralValue("a width or a size on the stack must be a constant")
+    return int(number.literal_value)
+
+
+@primitive(lambda array, rows, width: types.UniTuple(Lanes(array.dtype), _literal(width)))
+def gather(emit: Emitter) -> ir.Value:
+    """The columns of any `LANES` rows, given as integer lanes."""
+    builder, width = emit.builder, len(emit.result)
+    numbers = emit.operand(1, Lanes(types.int64))
+    rows = []
+    for lane in map(ir.IntType(32), range(LANES)):
+        start = builder.mul(builder.extract_element(numbers, lane), _INDEX(width))
+        address = _vector_address(emit, start, _INDEX(width), width)
+        rows.append(builder.load(address, align=1))
+    table = _joined(emit, rows)
+    columns = [emit.shuffle(table, table, range(at, width * LANES, width)) for at in range(width)]
+    return emit.context.make_tuple(builder, emit.result, columns)
+
+
+def _joined(emit: Emitter, vectors: list[ir.Value]) -> ir.Value:
+    """Vectors of one type end to end, followed by filling unless their number is a power of 2."""
+    while len(vectors) > 1:
+        pairs = zip(vectors[::2], [*vectors[1::2], vectors[-1]], strict=False)
+        vectors = [emit.shuffle(low, high, range(2 * low.type.count)) for low, high in pairs]
+    return vectors[0]
+
+
 @primitive(lambda array, index, value: types.none)
 def store(emit: Emitter) -> None:
     """Store lanes, or a scalar in every lane. Floats are truncated for an integer array."""
@@ -106,14 +135,15 @@ def store(emit: Emitter) -> None:
 
 @primitive(lambda array, row, count, columns: types.none)
 def store_rows(emit: Emitter) -> None:
-    """Store up to `count` rows, given as four columns or as one."""
-    builder = emit.builder
+    """Store up to `count` rows, given as a tuple of columns or as one column."""
+    builder, kind = emit.builder, Lanes(emit.kinds[0].dtype)
     if isinstance(emit.kinds[3], types.BaseTuple):
-        a, b, c, d = cgutils.unpack_tuple(builder, emit.values[3])
-        halves = emit.shuffle(a, b, range(2 * LANES)), emit.shuffle(c, d, range(2 * LANES))
-        rows = emit.shuffle(*halves, (i % 4 * LANES + i // 4 for i in range(4 * LANES)))
+        columns = cgutils.unpack_tuple(builder, emit.values[3])
+        table = _joined(emit, [emit.convert(each, emit.kinds[3].dtype, kind) for each in columns])
+        picks = (column * LANES + row for row in range(LANES) for column in range(len(columns)))
+        rows = emit.shuffle(table, table, picks)
     else:
-        rows = emit.operand(3, Lanes(emit.kinds[0].dtype))
+        rows = emit.operand(3, kind)
     size = rows.type.count
     width = _INDEX(size // LANES)
     start, count = builder.mul(emit.operand(1, types.int64), width), emit.operand(2, types.int64)
@@ -146,9 +176,8 @@ def store_spaced(emit: Emitter) -> None:
 
 
 def _stack_array_type(like: Any, size: Any) -> types.Array:
-    if not isinstance(size, types.IntegerLiteral):
-        raise RequireLiteralValue("the size of a stack array must be a constant")
-    return types.Array(like.dtype, 1, "C")
+    _literal(size)
+    return types.Array(getattr(like, "dtype", like), 1, "C")
 
 
 @primitive(_stack_array_type)

@@ -1,0 +1,24 @@
+"""Letting Ctrl-C into a running kernel."""
+
+from llvmlite import ir
+from numba import types
+
+from .lanes import Emitter, primitive
+
+# Steps of some nanoseconds each. Looking takes the GIL, for which a kernel may wait 5 ms.
+STEPS_BETWEEN_LOOKS = 2**23
+
+
+@primitive(lambda steps: types.int64)
+def paced(emit: Emitter) -> ir.Value:
+    """Use as `steps = paced(steps + work)`. Now and then it runs Python's signal handlers."""
+    builder, steps = emit.builder, emit.operand(0, types.int64)
+    due = builder.icmp_signed(">", steps, steps.type(STEPS_BETWEEN_LOOKS))
+    with builder.if_then(due, likely=False):
+        python = emit.context.get_python_api(builder)
+        lock = python.gil_ensure()
+        status = emit.call("PyErr_CheckSignals", ir.IntType(32))
+        python.gil_release(lock)
+        with builder.if_then(builder.icmp_signed("!=", status, status.type(0))):
+            emit.context.call_conv.return_exc(builder)
+    return builder.select(due, steps.type(0), steps)

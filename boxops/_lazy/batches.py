@@ -1,0 +1,87 @@
+"""Mapping a batch function over the chunks of images of a Dask array."""
+
+import dataclasses
+from collections.abc import Callable
+from itertools import accumulate, pairwise
+from typing import Any
+
+import dask
+import dask.array
+import dask.bag
+import numpy as np
+
+
+def map_images(
+    function: Callable[..., Any], given: dict[str, Any], batch_axes: dict[str, int], listed: bool
+) -> Any:
+    """Dask arrays, or if the function's result is `listed` a bag. None if no batch is in Dask.
+
+    `batch_axes` says which arguments may hold one entry for each image, and with how many axes.
+    """
+    arrays = {name: _array_in(given[name]) for name in batch_axes if given.get(name) is not None}
+    listable = {name: each for name, each in arrays.items() if hasattr(each, "__len__")}
+    if any(getattr(each, "ndim", 3) < batch_axes[name] for name, each in listable.items()):
+        return None  # one image
+    batches = {name: given[name] for name, each in listable.items() if len(each) or _is_lazy(each)}
+    lazy = [each for each in arrays.values() if _is_lazy(each)]
+    if not lazy or not len(lazy[0]):
+        return None
+    for name, each in batches.items():
+        if len(_array_in(each)) != len(lazy[0]):
+            raise ValueError(
+                f"{name} is for {len(_array_in(each))} images, but there are {len(lazy[0])}"
+            )
+    sizes = tuple(filter(None, lazy[0].chunks[0]))
+    shared = {name: each for name, each in given.items() if name not in batches}
+    once = {name: dask.delayed(each, traverse=True) for name, each in shared.items()}
+    chunks = zip(*(_chunks(each, sizes) for each in batches.values()), strict=True)
+    task = dask.delayed(function)
+    results = [task(**once, **dict(zip(batches, chunk, strict=True))) for chunk in chunks]
+    if listed:
+        return dask.bag.from_delayed(results)
+
+    # One blank image checks the settings and the shapes now, and shows the form of the result.
+    blanks = {name: _blank(each, np.ones, None) for name, each in shared.items()}
+    form = function(**blanks, **{name: _blank(each, np.zeros, 1) for name, each in batches.items()})
+    if not isinstance(form, tuple):
+        return _assembled(results, sizes, form)
+    parts = [
+        _assembled([each[at] for each in results], sizes, part) for at, part in enumerate(form)
+    ]
+    return form._make(parts) if hasattr(form, "_make") else tuple(parts)
+
+
+def _is_lazy(value: Any) -> bool:
+    return isinstance(value, dask.array.Array)
+
+
+def _array_in(value: Any) -> Any:
+    """The array that a `Quantized` or a `Match` wraps, or else the value."""
+    return getattr(value, "values" if hasattr(value, "zero_point") else "objects", value)
+
+
+def _with_array(value: Any, array: Any) -> Any:
+    return dataclasses.replace(value, values=array) if hasattr(value, "zero_point") else array
+
+
+def _chunks(value: Any, sizes: tuple[int, ...]) -> list[Any]:
+    array = _array_in(value)
+    if _is_lazy(array):
+        parts = array.rechunk((sizes, *array.shape[1:])).to_delayed().ravel()
+    else:
+        parts = [array[start:stop] for start, stop in pairwise(accumulate(sizes, initial=0))]
+    return [_with_array(value, part) for part in parts]
+
+
+def _blank(value: Any, fill: Callable[..., Any], images: int | None) -> Any:
+    array = _array_in(value)
+    if _is_lazy(array):
+        return fill((images or len(array), *array.shape[1:]), array.dtype)
+    return array[:images] if images else value
+
+
+def _assembled(results: list[Any], sizes: tuple[int, ...], form: Any) -> Any:
+    pairs = zip(results, sizes, strict=True)
+    return dask.array.concatenate(
+        [dask.array.from_delayed(each, (size, *form.shape[1:]), form.dtype) for each, size in pairs]
+    )

@@ -1,0 +1,141 @@
+"""Which detections of different tiles are parts of one object, and the box of that object."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from .formats import box_convert, box_hull
+from .geometry import box_area
+from .overlap import box_ioa, box_iou
+
+SLOPPINESS = 0.1  # of the tiles' overlap: how much further from a seam a cut box may end
+OUTWARD = np.array([[-1], [-1], [1], [1]], np.float32)
+
+
+class Parts(NamedTuple):
+    """The detections of all tiles, best first, in NumPy arrays and the scene's pixels."""
+
+    boxes: Any
+    fmt: str
+    labels: Any  # or None
+    owners: Any  # the tile of each
+    tiles: Any
+
+
+def objects(backend: Any, parts: Parts, threshold: float, margin: float) -> tuple[Any, Any, Any]:
+    """For each object, best first: its best part, the part that stands for it, and its box."""
+    hulls = parts.boxes if parts.fmt == "xyxy" else box_hull(parts.boxes, parts.fmt)
+    # With the sides as rows and measured outward, one rule serves all four.
+    sides, limits = (np.multiply(each.T, OUTWARD, order="C") for each in (hulls, parts.tiles))
+    pairs = _neighbours(backend, parts, hulls + OUTWARD.T * (margin / 2))
+    fits, plain = _fits(parts, sides, limits, *pairs, margin)
+    firsts, seconds, fits, plain = (
+        each.compress(fits > threshold) for each in (*pairs, fits, plain)
+    )
+    order = _clearest_first(parts, firsts, seconds, fits, plain)
+    heads = backend.join(firsts[order], seconds[order], parts.owners, len(parts.tiles))
+
+    around = sides.copy()
+    for side, own in zip(around, sides, strict=True):
+        np.maximum.at(side, heads, own)
+    seen = np.minimum(
+        around.take(heads, axis=1), limits.max(axis=1, keepdims=True, initial=-np.inf)
+    )
+    whole = np.flatnonzero((seen <= limits.take(parts.owners, axis=1)).all(axis=0))
+    leaders = np.full(len(heads), len(heads))
+    np.minimum.at(leaders, heads[whole], whole)
+
+    best = np.flatnonzero(heads == np.arange(len(heads)))
+    cut = (leaders[best] == len(heads)) & (np.bincount(heads)[best] > 1)
+    leaders = np.where(leaders[best] == len(heads), best, leaders[best])
+    boxes = parts.boxes.take(leaders, axis=0)
+    if parts.fmt == "xyxy":
+        boxes[cut] = (around[:, best[cut]] * OUTWARD).T
+    elif cut.any():
+        members = np.flatnonzero(np.isin(heads, best[cut]))
+        boxes[cut] = _rotated_around(parts.boxes[members], parts.fmt, heads[members])
+    return best, leaders, boxes
+
+
+def _neighbours(backend: Any, parts: Parts, hulls: Any) -> tuple[Any, Any]:
+    """The pairs of one label and two tiles whose hulls overlap, in order."""
+
+    def digest(keys: Any) -> Any:
+        firsts, seconds = backend.split_keys(keys.copy())
+        wanted = (firsts < seconds) & (parts.owners[firsts] != parts.owners[seconds])
+        if parts.labels is not None:
+            wanted &= parts.labels[firsts] == parts.labels[seconds]
+        return keys.compress(wanted)
+
+    shapes = backend.shapes_of(hulls, "xyxy")
+    batches = backend.search_pairs("iou", shapes, shapes, 0.0, digest)
+    return backend.split_keys(np.sort(np.concatenate([np.empty(0, np.int64), *batches])))
+
+
+def _fits(
+    parts: Parts, sides: Any, limits: Any, firsts: Any, seconds: Any, margin: float
+) -> tuple[Any, Any]:
+    """Each pair's IoU within the window that cuts neither, and its plain IoU."""
+    a, b = sides.take(firsts, axis=1), sides.take(seconds, axis=1)
+    a_tile, b_tile = (limits.take(parts.owners[each], axis=1) for each in (firsts, seconds))
+    seam, inner = np.minimum(a_tile, b_tile), np.where(a_tile < b_tile, a, b)
+    slack = margin + SLOPPINESS * np.maximum(seam + np.roll(seam, 2, axis=0), 0)
+    is_cut = (a_tile != b_tile) & (inner >= seam - slack)
+    outer = np.minimum(np.maximum(a, b), np.maximum(a_tile, b_tile))
+    window = np.where(is_cut, np.minimum(inner, seam), outer)
+
+    one, other = parts.boxes.take(firsts, axis=0), parts.boxes.take(seconds, axis=0)
+    plain = box_iou(one, other, parts.fmt, aligned=True)
+    # Growing all three bridges the gap between tiles that only touch, and steadies thin pieces.
+    growth = is_cut.any(axis=0) * a.dtype.type(margin / 2)
+    if parts.fmt == "xyxy":
+        one, other = (((np.minimum(each, window) + growth) * OUTWARD).T for each in (a, b))
+        fits = box_iou(one, other, aligned=True)
+    else:
+        one, other = (box_convert(each, parts.fmt, "cxcywhr") for each in (one, other))
+        # Growth blunts the tip of a corner, which then fits better as it is.
+        fits = np.maximum(*(_rotated_fits(one, other, window, by) for by in (growth, 0 * growth)))
+    return np.where(is_cut.any(axis=0), fits, plain), plain
+
+
+def _rotated_fits(one: Any, other: Any, window: Any, growth: Any) -> Any:
+    window = box_convert(((window + growth) * OUTWARD).T, "xyxy", "cxcywhr")
+    one, other = (each + np.outer(growth, np.float32([0, 0, 2, 2, 0])) for each in (one, other))
+    areas = _shared_area(one, window), _shared_area(other, window)
+    shared = np.minimum(_shared_area(one, other), np.minimum(*areas))
+    covered = areas[0] + areas[1] - shared
+    return shared / np.where(covered, covered, 1)
+
+
+def _clearest_first(parts: Parts, firsts: Any, seconds: Any, fits: Any, plain: Any) -> Any:
+    """Order links by their lead over the best other link from one of their ends to that tile.
+
+    Where two objects look alike at a seam, their other seams then settle which is which.
+    """
+    choices = np.r_[firsts, seconds] << 32 | parts.owners[np.r_[seconds, firsts]]
+    leads, ranked = fits.copy(), np.sort(choices)
+    contested = np.flatnonzero(np.isin(choices, ranked[1:][ranked[1:] == ranked[:-1]]))
+    contested = contested[np.lexsort((-fits[contested % max(len(fits), 1)], choices[contested]))]
+    links = contested % max(len(fits), 1)
+    best = choices[contested].searchsorted(choices[contested])
+    rivals = links[best + (best == np.arange(len(links)))]
+    np.minimum.at(leads, links, fits[links] - fits[rivals])
+    return np.lexsort((-plain, -leads))
+
+
+def _shared_area(one: Any, other: Any) -> Any:
+    return box_ioa(one, other, "cxcywhr", aligned=True) * box_area(other, "cxcywhr")
+
+
+def _rotated_around(boxes: Any, fmt: str, heads: Any) -> Any:
+    """For each group, the rectangle around its boxes that lies at the angle of the largest."""
+    order = np.lexsort((-box_area(boxes, fmt), heads))
+    doubles = boxes[order].astype(np.float64)
+    _, starts, groups = np.unique(heads[order], return_index=True, return_inverse=True)
+    angles = box_convert(doubles[starts], fmt, "cxcywhr")[:, 4]
+    turns = np.exp(1j * np.radians(angles))
+    corners = box_convert(doubles, fmt, "xyxyxyxy").view(np.complex128) * turns[groups, None]
+    axes = np.stack([corners.real, corners.imag], axis=-1)
+    low, high = np.minimum.reduceat(axes.min(1), starts), np.maximum.reduceat(axes.max(1), starts)
+    centres = ((low + high) / 2).view(np.complex128)[:, 0] / turns
+    return box_convert(np.c_[centres.real, centres.imag, high - low, angles], "cxcywhr", fmt)
