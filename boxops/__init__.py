@@ -39,7 +39,7 @@ from .targets import hard_negatives, match_targets, sample_balanced
 from .threads import get_num_threads, set_num_threads
 from .tiles import merge_tiles, tile_grid
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 
 __all__ = [
     "Coverage",

@@ -1,5 +1,6 @@
 """Which detections of different tiles are parts of one object, and the box of that object."""
 
+import math
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -9,6 +10,7 @@ from .geometry import box_area
 from .overlap import box_ioa, box_iou
 
 SLOPPINESS = 0.1  # of the tiles' overlap: how much further from a seam a cut box may end
+TIE_BREAK = 2**-10  # the weight of the plain IoU among links that are equally clear
 OUTWARD = np.array([[-1], [-1], [1], [1]], np.float32)
 
 
@@ -32,7 +34,7 @@ def objects(backend: Any, parts: Parts, threshold: float, margin: float) -> tupl
     firsts, seconds, fits, plain = (
         each.compress(fits > threshold) for each in (*pairs, fits, plain)
     )
-    order = _clearest_first(parts, firsts, seconds, fits, plain)
+    order = _clearest_first(backend, parts, firsts, seconds, fits, plain)
     heads = backend.join(firsts[order], seconds[order], parts.owners, len(parts.tiles))
 
     around = sides.copy()
@@ -60,16 +62,16 @@ def objects(backend: Any, parts: Parts, threshold: float, margin: float) -> tupl
 def _neighbours(backend: Any, parts: Parts, hulls: Any) -> tuple[Any, Any]:
     """The pairs of one label and two tiles whose hulls overlap, in order."""
 
-    def digest(keys: Any) -> Any:
-        firsts, seconds = backend.split_keys(keys.copy())
-        wanted = (firsts < seconds) & (parts.owners[firsts] != parts.owners[seconds])
+    def digest(pairs: Any) -> Any:
+        pairs = pairs.where(pairs.rows < pairs.columns)
+        wanted = parts.owners.take(pairs.rows) != parts.owners.take(pairs.columns)
         if parts.labels is not None:
-            wanted &= parts.labels[firsts] == parts.labels[seconds]
-        return keys.compress(wanted)
+            wanted &= parts.labels.take(pairs.rows) == parts.labels.take(pairs.columns)
+        return backend.as_runs(pairs.where(wanted), hulls.dtype)
 
     shapes = backend.shapes_of(hulls, "xyxy")
     batches = backend.search_pairs("iou", shapes, shapes, 0.0, digest)
-    return backend.split_keys(np.sort(np.concatenate([np.empty(0, np.int64), *batches])))
+    return backend.in_row_order(batches, len(hulls), hulls.dtype)[:2]
 
 
 def _fits(
@@ -93,8 +95,8 @@ def _fits(
         fits = box_iou(one, other, aligned=True)
     else:
         one, other = (box_convert(each, parts.fmt, "cxcywhr") for each in (one, other))
-        # Growth blunts the tip of a corner, which then fits better as it is.
-        fits = np.maximum(*(_rotated_fits(one, other, window, by) for by in (growth, 0 * growth)))
+        # Growth blunts the tip of a corner, which then fits better with hardly any.
+        fits = np.maximum(*(_rotated_fits(one, other, window, by) for by in (growth, growth / 64)))
     return np.where(is_cut.any(axis=0), fits, plain), plain
 
 
@@ -107,20 +109,23 @@ def _rotated_fits(one: Any, other: Any, window: Any, growth: Any) -> Any:
     return shared / np.where(covered, covered, 1)
 
 
-def _clearest_first(parts: Parts, firsts: Any, seconds: Any, fits: Any, plain: Any) -> Any:
+def _clearest_first(
+    backend: Any, parts: Parts, firsts: Any, seconds: Any, fits: Any, plain: Any
+) -> Any:
     """Order links by their lead over the best other link from one of their ends to that tile.
 
     Where two objects look alike at a seam, their other seams then settle which is which.
     """
     choices = np.r_[firsts, seconds] << 32 | parts.owners[np.r_[seconds, firsts]]
-    leads, ranked = fits.copy(), np.sort(choices)
-    contested = np.flatnonzero(np.isin(choices, ranked[1:][ranked[1:] == ranked[:-1]]))
-    contested = contested[np.lexsort((-fits[contested % max(len(fits), 1)], choices[contested]))]
-    links = contested % max(len(fits), 1)
-    best = choices[contested].searchsorted(choices[contested])
-    rivals = links[best + (best == np.arange(len(links)))]
-    np.minimum.at(leads, links, fits[links] - fits[rivals])
-    return np.lexsort((-plain, -leads))
+    leads, order = fits.copy(), np.argsort(choices)
+    repeats = np.flatnonzero(np.diff(choices[order]) == 0)
+    if len(repeats):
+        contested = np.union1d(order[repeats], order[repeats + 1])
+        contested = contested[np.lexsort((-fits[contested % len(fits)], choices[contested]))]
+        links, best = contested % len(fits), choices[contested].searchsorted(choices[contested])
+        rivals = links[best + (best == np.arange(len(links)))]
+        np.minimum.at(leads, links, fits[links] - fits[rivals])
+    return backend.rank(parts.tiles[:0], leads + plain * TIE_BREAK, math.nan)
 
 
 def _shared_area(one: Any, other: Any) -> Any:

@@ -1,5 +1,7 @@
 """The sparse form of the IoU matrix."""
 
+import functools
+import threading
 from collections.abc import Callable
 from typing import Any
 
@@ -43,29 +45,32 @@ def overlapping_pairs(
         places = np.flatnonzero(matrix > threshold)
         (rows, columns), overlaps = np.divmod(places, max(len(second), 1)), matrix[places]
     else:
-        keys = _all_keys(
-            lambda digest: backend.search_pairs("iou", *shapes, threshold, digest), entries
+        search = functools.partial(backend.search_pairs, "iou", *shapes, threshold)
+        rows, columns, overlaps = backend.in_row_order(
+            _batches(search, lambda pairs: backend.as_runs(pairs, first.dtype), entries),
+            len(first),
+            first.dtype,
         )
-        keys.sort()
-        overlaps = backend.measure_pairs("iou", *shapes, keys).astype(first.dtype, copy=False)
-        rows, columns = backend.split_keys(keys)
     return route.restore(rows), route.restore(columns), route.restore(overlaps)
 
 
-def _all_keys(search: Callable[[Callable[[Any], Any]], list[Any]], entries: int) -> Array:
+def _batches(
+    search: Callable[..., list[Any]], keep: Callable[[Any], Any], entries: int
+) -> list[Any]:
     """Run a search, and refuse too many pairs before they fill the memory."""
-    room, sizes = UNCOUNTED_PAIRS if entries > _checks.MAX_ENTRIES else entries, [0]
+    room, found = UNCOUNTED_PAIRS if entries > _checks.MAX_ENTRIES else entries, 0
+    counting = threading.Lock()
 
-    def keep(keys: Array) -> Array | None:
-        sizes[0] += len(keys)
-        if sizes[0] > _checks.MAX_ENTRIES:
+    def count_and_keep(pairs: Any) -> Any:
+        nonlocal found
+        with counting:
+            found += len(pairs.rows)
+        if found > _checks.MAX_ENTRIES:
             raise ValueError(
                 f"more than {_checks.MAX_ENTRIES:,} pairs overlap, which is the limit; "
                 "raise iou_threshold, or work on parts of the input"
             )
-        return keys.copy() if sizes[0] <= room else None
+        return keep(pairs) if found <= room else None
 
-    batches = search(keep)
-    if sizes[0] > room:
-        batches = search(np.copy)
-    return np.concatenate(batches)
+    batches = search(count_and_keep)
+    return batches if found <= room else search(keep)

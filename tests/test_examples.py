@@ -20,7 +20,8 @@ PAGES = [
 
 
 @pytest.mark.parametrize(
-    ("name", "line"), [("detect", "match the model's own detections"), ("anchors", "Wrote")]
+    ("name", "line"),
+    [("detect", "match the model's own detections"), ("anchors", "Wrote"), ("angles", "Wrote")],
 )
 def test_an_example_draws_its_picture(name, line, tmp_path, monkeypatch, capsys):
     image = need("matplotlib.image")

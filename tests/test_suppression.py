@@ -5,6 +5,7 @@ from hypothesis import strategies as st
 
 import boxops
 from boxops._cpu.nms import NO_CLASSES, scan, sieve, sweep, tree
+from boxops._cpu.shapes import shapes_of
 
 from . import reference, samples
 
@@ -27,7 +28,10 @@ def test_nms_equals_brute_force(layout, random, count, dtype, score_dtype, thres
     assert boxops.nms(boxes, scores, threshold).tolist() == expected
 
     order = np.argsort(-scores, kind="stable")
-    assert tree.survivors(boxes, order, "iou", threshold).tolist() == expected
+    assert (
+        tree.survivors(shapes_of(boxes, "xyxy"), order, NO_CLASSES, "iou", threshold).tolist()
+        == expected
+    )
     sifted = sieve.survivors(boxes, order, NO_CLASSES, "iou", threshold, count)
     assert sifted is None or sifted.tolist() == expected
 

@@ -149,13 +149,13 @@ def test_nothing_and_bad_input():
 
 
 def cut_up_rotated(boxes, labels, tiles, random):
-    """Each tile sees the rectangle, at the object's own angle, around the part that it holds, from a pixel up."""
+    """Each tile sees the rectangle, at the object's own angle, around the part that it holds."""
     shapely = need("shapely")
     polygons = shapely.polygons(boxops.box_convert(boxes, "cxcywhr", "xyxyxyxy").reshape(-1, 4, 2))
     detections = []
     for tile in tiles:
         pieces, rows = shapely.intersection(polygons, shapely.box(*tile)), []
-        seen = np.flatnonzero(shapely.area(pieces) > 1)
+        seen = np.flatnonzero(shapely.area(pieces) > 0)
         for piece, angle in zip(pieces[seen], boxes[seen, 4], strict=True):
             turn = np.exp(1j * np.radians(angle))
             points = (shapely.get_coordinates(piece) - tile[:2]) @ [1, 1j] * turn

@@ -19,22 +19,23 @@ from .rotated import rotated_overlap
 from .rowwise import map_boxes, map_rotated
 from .screening import screen
 from .shapes import shapes_of
-from .sparse import measure_pairs, search_pairs, split_keys
+from .sparse import as_runs, in_row_order, search_pairs
 
 __all__ = [
     "adaptive_nms",
     "anchor_grid",
+    "as_runs",
     "assign",
     "atss",
     "detections",
     "fuse",
+    "in_row_order",
     "join",
     "keepers",
     "map_boxes",
     "map_rotated",
     "matrix_decay",
     "max_iou",
-    "measure_pairs",
     "nms",
     "nms_per_class",
     "pairwise",
@@ -45,7 +46,6 @@ __all__ = [
     "shapes_of",
     "simota",
     "soft_nms",
-    "split_keys",
     "targets",
     "task_aligned",
 ]

@@ -5,9 +5,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from .compiler import FORMULAS, Ints, Kernel, OutInt32s, OutInts, OutReals, OutRows, Rows, inlined
-from .packs import box_at
-from .ranking import index_mask, sort_key
+from .arranging import arrange
+from .compiler import FORMULAS, Ints, Kernel, OutReals, Rows, inlined
 from .simd import (
     LANES,
     bits,
@@ -22,7 +21,6 @@ from .simd import (
 )
 
 NODE = 6 * LANES  # for each child: its hull, and its smallest and largest area
-SAMPLES = 16  # boxes of a node that choose the coordinate to split it by
 
 area = FORMULAS["area"]
 
@@ -33,39 +31,6 @@ class Tree(NamedTuple):
     nodes: Any
     levels: Any  # where each level of nodes starts, from the leaves' parents up
     queue: Any  # room for `leaves_in_reach`
-
-
-@Kernel
-def _split_keys(boxes: Rows, span: int, mask: int, keys: OutInts) -> None:
-    """Key each run of `span` boxes by the coordinate that is most spread, in box widths."""
-    for start in range(0, len(boxes), span):
-        stop = min(start + span, len(boxes))
-        step = (stop - start + SAMPLES - 1) // SAMPLES
-        chosen, widest = 0, 0.0
-        for corner in range(4):
-            low, high, sides = math.inf, -math.inf, 0.0
-            for row in range(start, stop, step):
-                value = float(item(boxes, 4 * row + corner))
-                low, high = min(low, value), max(high, value)
-                sides += abs(value - item(boxes, 4 * row + (corner ^ 2)))
-            if (high - low) / sides > widest:
-                chosen, widest = corner, (high - low) / sides
-        for row in range(start, stop):
-            set_item(keys, row, sort_key(item(boxes, 4 * row + chosen), row, mask))
-
-
-@Kernel
-def _rearrange(
-    boxes: Rows, ranks: OutInt32s, keys: Ints, mask: int, new_boxes: OutRows, new_ranks: OutInt32s
-) -> None:
-    for row in range(len(keys)):
-        source = item(keys, row) & mask
-        x1, y1, x2, y2, _ = box_at(boxes, source)
-        set_item(new_boxes, 4 * row, x1)
-        set_item(new_boxes, 4 * row + 1, y1)
-        set_item(new_boxes, 4 * row + 2, x2)
-        set_item(new_boxes, 4 * row + 3, y2)
-        set_item(new_ranks, row, item(ranks, source))
 
 
 @inlined
@@ -125,32 +90,12 @@ def leaves_in_reach(nodes: Any, levels: Any, near: Any, queue: Any) -> tuple[int
     return head, tail
 
 
-def arrange(boxes: Any) -> tuple[Any, Any]:
-    """Reorder boxes, in place or not, so that every aligned run of 8, 64, ... is a compact group.
-
-    Returns them with the row that each came from.
-    """
-    count, dtype = len(boxes), boxes.dtype
-    rows, mask = np.arange(count, dtype=np.int32), index_mask(count)
-    spare_boxes, spare_rows = np.empty_like(boxes), np.empty_like(rows)
-    keys = np.empty(count, np.int64)
-    span = LANES
-    while span < count:
-        span *= LANES
-    while span > LANES:
-        _split_keys[dtype](boxes, span, mask, keys)
-        whole = count - count % span
-        keys[:whole].reshape(-1, span).sort()
-        keys[whole:].sort()
-        _rearrange[dtype](boxes, rows, keys, mask, spare_boxes, spare_rows)
-        boxes, spare_boxes, rows, spare_rows = spare_boxes, boxes, spare_rows, rows
-        span //= LANES
-    return boxes, rows
-
-
 def build(boxes: Any) -> Tree:
     """Index one or more finite boxes. The array is used up."""
-    boxes, rows = arrange(boxes)
+    return index(*arrange(boxes))
+
+
+def index(boxes: Any, rows: Any) -> Tree:
     leaves = -(-len(boxes) // LANES)
     sizes = [-(-leaves // LANES)]
     while sizes[-1] > 1:

@@ -1,161 +1,298 @@
-"""The pairs of boxes that overlap, found in the k-d tree.
+"""The pairs of boxes that overlap.
 
-A pair is one int64 key, with its row in the high half and its column in the low half.
+A group of close boxes searches the k-d tree together. What it finds is sorted by column and packed
+once, so that each box of the group then runs through a few packs and gets its pairs in order.
 """
 
+import math
 from collections.abc import Callable
-from typing import Any, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
 from .._threads import workers
-from .compiler import FORMULAS, Int32s, Ints, OutInts, OutReals, Real, Reals, Rows, kernel_family
-from .kdtree import arrange, build, leaves_in_reach
-from .packs import box_at
+from .arranging import arrange, as_they_lie
+from .compiler import (
+    FORMULAS,
+    Int32s,
+    Ints,
+    Kernel,
+    OutInt32s,
+    OutInts,
+    OutReals,
+    Real,
+    Reals,
+    Rows,
+    inlined,
+    kernel_family,
+)
+from .kdtree import index, leaves_in_reach
+from .packs import PACK, box_at, load_pack
 from .reach import implied_iou, reach
 from .shapes import Shapes, area_at, hull_reach, may_overlap, measuring
 from .simd import (
     LANES,
     bits,
-    gather,
+    count_bits,
     item,
+    lane_numbers,
+    load,
     load_boxes,
     load_part,
     lowest_bit,
+    minimum,
     paced,
+    prefetch,
     set_item,
+    stack_array,
+    store,
     store_rows,
 )
 
 T = TypeVar("T")
 
-COLUMN = 2**32 - 1
 BATCH = 2**17  # pairs that are handed on together
-CACHED_TREE = 2**14  # a larger tree is searched in spatial order, so that it stays in the cache
+FEW_BOXES = 64  # for so few on one side, arranging the other costs more than it saves
+GROUP = 2 * LANES
+SORTED = 256  # more candidates than this stay as they come, and their rows are sorted later
+RUNS_AHEAD = 8
+NO_COLUMN = 2**31 - 1
 
 area = FORMULAS["area"]
+
+
+class Pairs(NamedTuple):
+    """Those of one row stand together, by rising column."""
+
+    rows: Any
+    columns: Any
+    overlaps: Any
+
+    def where(self, mask: Any) -> "Pairs":
+        return Pairs(*(each.compress(mask) for each in self))
+
+
+@inlined
+def _pack_candidates(
+    boxes: Any, labels: Any, leaves: Any, head: int, tail: int, near: Any,
+    found: Any, names: Any, packs: Any, packed_names: Any,
+) -> int:  # fmt: skip
+    """Pack the boxes of these leaves that lie in reach, and return their number."""
+    count = 0
+    for place in range(head, tail):
+        at = item(leaves, place) * LANES
+        x1, y1, x2, y2 = load_boxes(boxes, at, len(boxes) - at)
+        placed = (x1 <= near[0]) & (y1 <= near[1]) & (x2 >= near[2]) & (y2 >= near[3])
+        hits = bits(placed & (lane_numbers() < minimum(len(boxes) - at, LANES)))
+        for lane in range(LANES):
+            set_item(found, count, at + lane)
+            count += hits >> lane & 1
+    for entry in range(count):
+        set_item(names, entry, item(labels, item(found, entry)))
+    store(names, count, NO_COLUMN)
+    for corner in range(5):
+        store(packs, (count >> 3) * PACK + corner * LANES, 0.0)
+    for entry in range(count):
+        name, place = item(names, entry), entry
+        if count <= SORTED:  # its place is the number of lower names, which takes no branch
+            place = 0
+            for at in range(0, count, LANES):
+                place += count_bits(bits(load(names, at) < name))
+        set_item(packed_names, place, name)
+        for corner, value in enumerate(box_at(boxes, item(found, entry))):
+            set_item(packs, (place >> 3) * PACK + corner * LANES + (place & 7), value)
+    return count
 
 
 @kernel_family
 def _collect(metric: str, rotated: bool) -> Callable[..., Any]:
     measure = FORMULAS[metric]
 
+    @inlined
+    def group_reach(
+        queries: Any, sources: Any, outlines: Any, least_iou: Any, start: int, stop: int
+    ) -> Any:
+        x1 = y1 = most = -math.inf
+        x2 = y2 = least = math.inf
+        for row in range(start, stop):
+            one = box_at(queries, row)
+            if rotated:
+                near = hull_reach(one, area_at(outlines, item(sources, row)), least_iou)
+            else:
+                near = reach(*(one + (least_iou,)))
+            if one[4] > 0:
+                x1, y1, most = max(x1, near[0]), max(y1, near[1]), max(most, near[5])
+                x2, y2, least = min(x2, near[2]), min(y2, near[3]), min(least, near[4])
+        return x1, y1, x2, y2, least, most
+
     def collect(
         boxes: Rows,
-        rows: Int32s,
+        labels: Int32s,
         nodes: Reals,
         levels: Ints,
         queue: OutInts,
         queries: Rows,
-        query_rows: Int32s,
+        sources: Int32s,
         outlines: Rows,
         threshold: Real,
         least_iou: Real,
-        query_shift: int,
-        keys: OutInts,
+        candidates: OutInt32s,
+        names: OutInt32s,
+        packs: OutReals,
+        packed_names: OutInt32s,
+        rows: OutInt32s,
+        columns: OutInt32s,
+        overlaps: OutReals,
         start: int,
         stop: int,
-    ) -> tuple[int, int]:
-        """Fill `keys` with about a batch, and return their number and the next query.
+    ) -> tuple[int, int, bool]:
+        """Find about a batch of pairs. Returns their number, the next query, and if all is sorted.
 
-        For rotated boxes these are only the pairs that their hulls do not rule out.
+        For rotated boxes these are the pairs that their hulls do not rule out, with no overlaps.
         """
-        found = steps = 0
-        while start < stop and found < BATCH:
-            one, own_row = box_at(queries, start), item(query_rows, start)
-            start += 1
-            if rotated:
-                own_area = area_at(outlines, own_row)
-                near = hull_reach(one, own_area, least_iou)
-            else:
-                near = reach(*(one + (least_iou,)))
-            head, tail = leaves_in_reach(nodes, levels, near, queue)
-            steps = paced(steps + tail)
-            for place in range(head, tail):
-                at = item(queue, place) * LANES
-                box = load_boxes(boxes, at, len(boxes) - at)
-                if rotated:
-                    hits = bits(may_overlap(one, own_area, box, least_iou))
-                else:
-                    hits = bits(measure(*(one + box + (area(*box), 0.0))) > threshold)
+        values, found, steps, count, most = stack_array(overlaps, 64), 0, 0, 0, 0
+        for query in range(start, stop):
+            if found >= BATCH:
+                return found, query, most <= SORTED
+            if query == start or query % GROUP == 0:
+                end = min((query | GROUP - 1) + 1, stop)
+                near = group_reach(queries, sources, outlines, least_iou, query, end)
+                head, tail = leaves_in_reach(nodes, levels, near, queue)
+                count = _pack_candidates(
+                    boxes, labels, queue, head, tail, near, candidates, names, packs, packed_names
+                )
+                steps, most = paced(steps + 4 * (tail + count)), max(most, count)
+            one, row = box_at(queries, query), item(sources, query)
+            for word in range(0, count, 64):
+                hits = 0
+                for at in range(0, min(64, count - word), LANES):
+                    pack = load_pack(packs, (word + at) >> 3)
+                    if rotated:
+                        near_enough = may_overlap(one, area_at(outlines, row), pack[:4], least_iou)
+                    else:
+                        overlap = measure(*(one + pack + (0.0,)))
+                        near_enough = overlap > threshold
+                        store(values, at, overlap)
+                    hits |= bits(near_enough) << at
                 while hits:
-                    other = item(rows, at + lowest_bit(hits))
+                    hit = lowest_bit(hits)
                     hits &= hits - 1
-                    set_item(keys, found, own_row << query_shift | other << (32 - query_shift))
+                    set_item(rows, found, row)
+                    set_item(columns, found, item(packed_names, word + hit))
+                    set_item(overlaps, found, item(values, hit))
                     found += 1
-        return found, start
+        return found, stop, most <= SORTED
 
     return collect
 
 
 @kernel_family
-def _measure(metric: str, rotated: int) -> Callable[..., None]:
-    measure = measuring(metric, rotated) if rotated else FORMULAS[f"aligned_{metric}"]
+def _clip(metric: str, length: int) -> Callable[..., None]:
+    measure_rows = measuring(metric, length)
 
-    def measure_keys(
-        first: Rows, second: Rows, single: bool, keys: Ints, out: OutReals, start: int, stop: int
+    def clip_pairs(
+        first: Rows, second: Rows, single: bool, rows: Int32s, columns: Int32s, overlaps: OutReals
     ) -> None:
-        for at in range(start, stop, LANES):
-            pairs = load_part(keys, at, stop - at)
-            rows, columns = pairs >> 32, pairs & COLUMN
-            if rotated:
-                values = measure(first, rows, second, columns, single)
-            else:
-                values = measure(*(gather(first, rows, 4) + gather(second, columns, 4) + (0.0,)))
-            store_rows(out, at, stop - at, values)
+        for at in range(0, len(rows), LANES):
+            left = len(rows) - at
+            own, others = load_part(rows, at, left), load_part(columns, at, left)
+            store_rows(overlaps, at, left, measure_rows(first, own, second, others, single))
 
-    return measure_keys
+    return clip_pairs
 
 
-def measure_pairs(metric: str, first: Shapes, second: Shapes, keys: Any) -> Any:
-    """The overlap of each pair."""
-    out = np.empty(len(keys), first.hulls.dtype)
-    kernel, part = _measure(metric, first.rotated)[out.dtype], int(first.rotated > 0)
-    workers.split(
-        kernel, len(keys), 10 * len(keys), first[part], second[part], first.single, keys, out
-    )
-    return out
+def _sort_rows(pairs: Pairs) -> None:
+    rows, columns, overlaps = pairs
+    runs = np.cumsum(np.diff(rows, prepend=rows[:1]) != 0)
+    order = np.argsort(runs << 32 | columns)
+    columns[:], overlaps[:] = columns[order], overlaps[order]
 
 
 def search_pairs(
-    metric: str, first: Shapes, second: Shapes, threshold: float, digest: Callable[[Any], T]
+    metric: str, first: Shapes, second: Shapes, threshold: float, digest: Callable[[Pairs], T]
 ) -> list[T]:
-    """Hand the pairs whose overlap is above the threshold to `digest`, in batches of any order.
+    """Hand the pairs whose overlap is above the threshold to `digest`, in batches of whole rows.
 
     It may be called from several threads, and must copy what it keeps. The hulls must be finite.
     """
-    if not len(first.hulls) or not len(second.hulls):
+    count, dtype, threshold = len(first.hulls), first.hulls.dtype, first.level(threshold)
+    if not count or not len(second.hulls):
         return []
-    swapped = len(first.hulls) < len(second.hulls)
-    asking, indexed = (second, first) if swapped else (first, second)
-    tree, threshold = build(indexed.hulls.copy()), first.level(threshold)
-    if asking is indexed:
+    tree = index(
+        *(arrange(second.hulls.copy()) if count > FEW_BOXES else as_they_lie(second.hulls))
+    )
+    if first is second:
         queries = tree.boxes, tree.rows
-    elif len(tree.boxes) > CACHED_TREE:
-        queries = arrange(asking.hulls.copy())
     else:
-        queries = asking.hulls, np.arange(len(asking.hulls), dtype=np.int32)
-    kernel = _collect(metric, first.rotated > 0)[tree.boxes.dtype]
-    settings = asking.outlines, threshold, implied_iou(metric, threshold), 0 if swapped else 32
+        queries = (
+            arrange(first.hulls.copy()) if len(tree.boxes) > FEW_BOXES else as_they_lie(first.hulls)
+        )
+    given = *queries, first.outlines, threshold, implied_iou(metric, threshold)
+    kernel, size = _collect(metric, first.rotated > 0)[dtype], len(tree.boxes) + LANES
 
     def search(start: int, stop: int) -> list[T]:
-        queue, room, results = (
-            np.empty_like(tree.queue),
-            np.empty(BATCH + len(tree.boxes), "i8"),
-            [],
-        )
+        queue, (*lists, packed_names) = np.empty_like(tree.queue), np.empty((3, size), np.int32)
+        room = *lists, np.empty(5 * size, dtype), packed_names
+        buffers = *np.empty((2, BATCH + size), np.int32), np.empty(BATCH + size, dtype)
+        results = []
         while start < stop:
-            found, start = kernel(*tree[:4], queue, *queries, *settings, room, start, stop)
-            keys = room[:found]
+            found, start, is_sorted = kernel(*tree[:4], queue, *given, *room, *buffers, start, stop)
+            pairs = Pairs(*(each[:found] for each in buffers))
+            if not is_sorted:
+                _sort_rows(pairs)
             if first.rotated:
-                keys = keys[measure_pairs(metric, first, second, keys) > threshold]
-            results.append(digest(keys))
+                clip = _clip(metric, first.rotated)[dtype]
+                clip(first.outlines, second.outlines, first.single, *pairs)
+                pairs = pairs.where(pairs.overlaps > threshold)
+            results.append(digest(pairs))
         return results
 
-    count = len(asking.hulls)
-    return [each for share in workers.split(search, count, 200 * count) for each in share]
+    return [each for share in workers.split(search, count, 100 * count) for each in share]
 
 
-def split_keys(keys: Any) -> tuple[Any, Any]:
-    """The rows and the columns of pairs. The keys are used up."""
-    return keys >> 32, np.bitwise_and(keys, COLUMN, out=keys)
+class Runs(NamedTuple):
+    """Pairs as they are kept until all are found: each row once, with the end of its run."""
+
+    rows: Any
+    ends: Any
+    columns: Any
+    overlaps: Any
+
+
+def as_runs(pairs: Pairs, dtype: Any) -> Runs:
+    rows = pairs.rows
+    ends = np.flatnonzero(np.append(rows[1:] != rows[:-1], len(rows) > 0)) + 1
+    return Runs(rows.take(ends - 1), ends, pairs.columns.copy(), pairs.overlaps.astype(dtype))
+
+
+@Kernel
+def _place(
+    places: Ints, ends: Ints, columns: Int32s, overlaps: Reals, out_columns: OutInts, out: OutReals
+) -> None:
+    start = 0
+    for run in range(len(ends)):
+        ahead = item(places, min(run + RUNS_AHEAD, len(ends) - 1))
+        prefetch(out_columns, ahead)
+        prefetch(out_columns, ahead + LANES)
+        prefetch(out, ahead)
+        shift = item(places, run) - start
+        while start < item(ends, run):
+            set_item(out_columns, start + shift, item(columns, start))
+            set_item(out, start + shift, item(overlaps, start))
+            start += 1
+
+
+def in_row_order(batches: list[Runs], row_count: int, dtype: Any) -> Pairs:
+    """All pairs by row and then by column, with int64 indices."""
+    counts = np.zeros(row_count, np.int64)
+    for batch in batches:
+        counts[batch.rows] = np.diff(batch.ends, prepend=0)
+    starts, rows = np.cumsum(counts) - counts, np.repeat(np.arange(row_count), counts)
+    columns, overlaps = np.empty_like(rows), np.empty(len(rows), dtype)
+
+    def place(start: int, stop: int) -> None:
+        for batch in batches[start:stop]:
+            _place[dtype](starts.take(batch.rows), *batch[1:], columns, overlaps)
+
+    workers.split(place, len(batches), 10 * len(rows))
+    return Pairs(rows, columns, overlaps)

@@ -65,8 +65,8 @@ class Rule(NamedTuple):
         """A mask of the boxes that a better rival would suppress, if it were kept."""
         backend, mask = NUMPY_ROUTE.backend, np.zeros(len(table.scores), bool)
 
-        def mark(keys: Any) -> None:
-            rival, own = backend.split_keys(keys)
+        def mark(pairs: Any) -> None:
+            rival, own = pairs.rows, pairs.columns
             theirs, ours = rivals.scores[rival], table.scores[own]
             better = (theirs > ours) | (
                 (theirs == ours) & (rivals.indices[rival] < table.indices[own])

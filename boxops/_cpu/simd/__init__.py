@@ -27,11 +27,13 @@ from .functions import (
 from .interrupts import paced
 from .lanes import LANES
 from .memory import (
+    copy_box,
     gather,
     item,
     load,
     load_boxes,
     load_part,
+    prefetch,
     set_item,
     stack_array,
     store,
@@ -45,6 +47,7 @@ __all__ = [
     "bits",
     "broadcast",
     "cast",
+    "copy_box",
     "count_bits",
     "float_bits",
     "gather",
@@ -59,6 +62,7 @@ __all__ = [
     "minimum",
     "multiply",
     "paced",
+    "prefetch",
     "rounded",
     "set_item",
     "smallest",

@@ -17,11 +17,13 @@ _INDEX = ir.IntType(64)
 _ALIGNMENT = ir.IntType(32)(1)
 
 
-def _address(emit: Emitter, start: ir.Value, extent: ir.Value) -> ir.Value:
-    """The address of `extent` elements of the first argument."""
+def _address(emit: Emitter, start: ir.Value, extent: ir.Value, argument: int = 0) -> ir.Value:
+    """The address of `extent` elements of an argument."""
     builder = emit.builder
-    array = emit.context.make_array(emit.kinds[0])(emit.context, builder, emit.values[0])
-    if emit.context.enable_boundscheck and emit.kinds[0].layout == "C":
+    array = emit.context.make_array(emit.kinds[argument])(
+        emit.context, builder, emit.values[argument]
+    )
+    if emit.context.enable_boundscheck and emit.kinds[argument].layout == "C":
         with builder.if_then(builder.icmp_signed(">", extent, _INDEX(0))):
             last = builder.sub(builder.add(start, extent), _INDEX(1))
             for index in (start, last):
@@ -29,10 +31,12 @@ def _address(emit: Emitter, start: ir.Value, extent: ir.Value) -> ir.Value:
     return builder.gep(array.data, [start], inbounds=True)
 
 
-def _vector_address(emit: Emitter, start: ir.Value, extent: ir.Value, size: int) -> ir.Value:
+def _vector_address(
+    emit: Emitter, start: ir.Value, extent: ir.Value, size: int, argument: int = 0
+) -> ir.Value:
     scalar = emit.context.get_data_type(emit.kinds[0].dtype)
     pointer = ir.VectorType(scalar, size).as_pointer()
-    return emit.builder.bitcast(_address(emit, start, extent), pointer)
+    return emit.builder.bitcast(_address(emit, start, extent, argument), pointer)
 
 
 def _first(emit: Emitter, count: ir.Value, size: int) -> ir.Value:
@@ -75,6 +79,26 @@ def item(emit: Emitter) -> ir.Value:
 def set_item(emit: Emitter) -> None:
     address = _address(emit, emit.operand(1, types.int64), _INDEX(1))
     emit.builder.store(emit.operand(2, emit.kinds[0].dtype), address)
+
+
+@primitive(lambda array, index: types.none)
+def prefetch(emit: Emitter) -> None:
+    """Start fetching an element that will be needed soon."""
+    address = _address(emit, emit.operand(1, types.int64), _INDEX(0))
+    address = emit.builder.bitcast(address, ir.IntType(8).as_pointer())
+    for_reading, keep_close, as_data = map(ir.IntType(32), (0, 3, 1))
+    emit.call("llvm.prefetch.p0", ir.VoidType(), address, for_reading, keep_close, as_data)
+
+
+@primitive(lambda target, row, source, source_row: types.none)
+def copy_box(emit: Emitter) -> None:
+    """One row of four, in one move."""
+    builder, four = emit.builder, _INDEX(4)
+    target, source = (
+        _vector_address(emit, builder.mul(emit.operand(at + 1, types.int64), four), four, 4, at)
+        for at in (0, 2)
+    )
+    builder.store(builder.load(source, align=1), target, align=1)
 
 
 @primitive(lambda array, index: Lanes(array.dtype))
