@@ -102,7 +102,7 @@ def _fits(
 
 def _rotated_fits(one: Any, other: Any, window: Any, growth: Any) -> Any:
     window = box_convert(((window + growth) * OUTWARD).T, "xyxy", "cxcywhr")
-    one, other = (each + np.outer(growth, np.float32([0, 0, 2, 2, 0])) for each in (one, other))
+    one, other = (each + np.outer(growth, np.array([0, 0, 2, 2, 0], "f")) for each in (one, other))
     areas = _shared_area(one, window), _shared_area(other, window)
     shared = np.minimum(_shared_area(one, other), np.minimum(*areas))
     covered = areas[0] + areas[1] - shared

@@ -6,7 +6,7 @@ import sys
 import threading
 from collections import deque
 from collections.abc import Callable
-from concurrent.futures import Future, ThreadPoolExecutor
+from concurrent.futures import CancelledError, Future, ThreadPoolExecutor
 from typing import Any, TypeVar
 
 T = TypeVar("T")
@@ -15,6 +15,7 @@ NANOSECONDS_PER_SHARE = 100_000  # handing a share to a thread takes about 40,00
 LONGEST_SHARE = 20_000_000  # nanoseconds, so that a Ctrl-C gets in even if the guess is far too low
 
 importing = threading.RLock()  # held while a backend is imported
+_helping = threading.local()
 
 
 def _default_count() -> int:
@@ -24,6 +25,12 @@ def _default_count() -> int:
     if sys.platform == "linux":
         return len(os.sched_getaffinity(0))
     return os.cpu_count() or 1
+
+
+def stop_if_abandoned() -> None:
+    """Long work calls this now and then. The call alone lets the main thread handle a Ctrl-C."""
+    if (abandoned := getattr(_helping, "abandoned", None)) and abandoned.is_set():
+        raise CancelledError
 
 
 def _next(waiting: deque[int]) -> int | None:
@@ -52,21 +59,27 @@ class Workers:
         threads = min(self.count, size, int(nanoseconds / NANOSECONDS_PER_SHARE))
         count = min(threads * math.ceil(nanoseconds / threads / LONGEST_SHARE), size)
         waiting, results = deque(range(count)), {}
+        abandoned = threading.Event()
 
         def take_shares() -> None:
-            try:
-                for share in iter(lambda: _next(waiting), None):
-                    span = size * share // count, size * (share + 1) // count
-                    results[share] = work(*arguments, *span)
-            finally:
-                waiting.clear()  # after an error or a Ctrl-C, no thread starts on another
+            while not abandoned.is_set() and (share := _next(waiting)) is not None:
+                span = size * share // count, size * (share + 1) // count
+                results[share] = work(*arguments, *span)
 
-        helpers = [self._offer(take_shares) for _ in range(threads - 1)]
-        take_shares()
-        for helper in helpers:
-            # Taking back what no thread has begun means that a busy pool holds nobody up.
-            if not helper.cancel():
-                helper.result()
+        def help_out() -> None:
+            _helping.abandoned = abandoned
+            take_shares()
+
+        helpers = [self._offer(help_out) for _ in range(threads - 1)]
+        try:
+            take_shares()
+            for helper in helpers:
+                # Taking back what no thread has begun means that a busy pool holds nobody up.
+                if not helper.cancel():
+                    helper.result()
+        except BaseException:
+            abandoned.set()
+            raise
         return [results[share] for share in range(count)]
 
     def _offer(self, work: Callable[[], None]) -> Future[None]:

@@ -13,7 +13,7 @@ BOX = [50, 42, 60, 26, 30]  # cxcywhr
 def draw_angle(axes, x, y):
     axes.plot([x, x + 30], [y, y], ":", color="gray")
     axes.add_patch(Arc((x, y), 44, 44, theta1=-BOX[4], theta2=0, color="tab:red"))
-    axes.text(x + 23, y - 4, f"r = {BOX[4]}°", color="tab:red")
+    axes.text(x + 24, y - 4, "r", color="tab:red")
 
 
 def main():

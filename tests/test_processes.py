@@ -158,17 +158,17 @@ print(len(test_processes.large_jobs(0)))
 
 
 LONG_CALLS = """
-    pile = numpy.tile(numpy.float32([0, 0, 900, 900]), (300_000, 1))
-    pile[:, 2:] += numpy.random.default_rng(0).random((len(pile), 2))
+    pile = numpy.random.default_rng(0).random((300_000, 4), "f") * 100
+    pile[:, 2:] += 900
     turned = boxops.box_convert(pile, "xyxy", "cxcywhr")
     calls = [
-        lambda n: boxops.nms(pile[:n], pile[:n, 2], 0.9999999),
+        lambda n: boxops.weighted_boxes_fusion([pile[:n]], [pile[:n, 2]], [[0] * n], None, 0.999),
         lambda n: boxops.nms(turned[:n], pile[:n, 2], 0.9999999, fmt="cxcywhr"),
         lambda n: boxops.soft_nms(pile[:n], pile[:n, 2], sigma=1e9),
         lambda n: boxops.matrix_nms(pile[:n], pile[:n, 2]),
         lambda n: boxops.assign_anchor_to_bbox(pile[:n], pile[:n]),
-        lambda n: boxops.match_max_iou(pile[:n], pile[:n], 0.5, 0.5),
-        lambda n: boxops.overlapping_pairs(pile[:n], pile[:n], 0.999),
+        lambda n: boxops.match_max_iou([pile[:n]] * 2, pile[:n], 0.5, 0.5),
+        lambda n: boxops.overlapping_pairs(pile[:n], pile[:n], 0.9),
         lambda n: boxops.box_iou(turned[: n // 10], turned[: n // 10], "cxcywhr"),
     ]
 """

@@ -95,7 +95,10 @@ def test_other_metrics_equal_brute_force(metric, random, layout, count, dtype, t
     expected = reference.nms(boxes, scores, threshold, measure=measure)
     assert boxops.nms(boxes, scores, threshold, metric=metric).tolist() == expected
     order = np.argsort(-scores, kind="stable")
-    assert tree.survivors(boxes, order, metric, threshold).tolist() == expected
+    assert (
+        tree.survivors(shapes_of(boxes, "xyxy"), order, NO_CLASSES, metric, threshold).tolist()
+        == expected
+    )
 
 
 def test_float64_distance_iou_is_never_rounded_to_float32(random):

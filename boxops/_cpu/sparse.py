@@ -10,7 +10,7 @@ from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
-from .._threads import workers
+from .._threads import stop_if_abandoned, workers
 from .arranging import arrange, as_they_lie
 from .compiler import (
     FORMULAS,
@@ -245,6 +245,7 @@ def search_pairs(
                 clip(first.outlines, second.outlines, first.single, *pairs)
                 pairs = pairs.where(pairs.overlaps > threshold)
             results.append(digest(pairs))
+            stop_if_abandoned()
         return results
 
     return [each for share in workers.split(search, count, 100 * count) for each in share]

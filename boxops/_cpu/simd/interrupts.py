@@ -2,6 +2,7 @@
 
 from llvmlite import ir
 from numba import types
+from numba.core import cgutils
 
 from .lanes import Emitter, primitive
 
@@ -11,14 +12,18 @@ STEPS_BETWEEN_LOOKS = 2**23
 
 @primitive(lambda steps: types.int64)
 def paced(emit: Emitter) -> ir.Value:
-    """Use as `steps = paced(steps + work)`. Now and then it runs Python's signal handlers."""
+    """Use as `steps = paced(steps + work)`. Now and then it calls `stop_if_abandoned`."""
     builder, steps = emit.builder, emit.operand(0, types.int64)
     due = builder.icmp_signed(">", steps, steps.type(STEPS_BETWEEN_LOOKS))
     with builder.if_then(due, likely=False):
         python = emit.context.get_python_api(builder)
         lock = python.gil_ensure()
-        status = emit.call("PyErr_CheckSignals", ir.IntType(32))
+        name = emit.context.insert_const_string(builder.module, "boxops._threads")
+        module = emit.call("PyImport_ImportModule", python.pyobj, name)
+        result = python.call_method(module, "stop_if_abandoned")
+        python.decref(module)
+        python.decref(result)
         python.gil_release(lock)
-        with builder.if_then(builder.icmp_signed("!=", status, status.type(0))):
+        with builder.if_then(cgutils.is_null(builder, result)):
             emit.context.call_conv.return_exc(builder)
     return builder.select(due, steps.type(0), steps)
