@@ -106,7 +106,7 @@ def sahi(detections, tiles):
     return partial(combine.GreedyNMMPostprocess(0.5, "IOS", class_agnostic=False), predictions)
 
 
-def _sahi_groups(detections, tiles):
+def sahi_groups(detections, tiles):
     return partial(combine.batched_greedy_nmm, _scene_rows(detections, tiles).astype("f"), "IOS")
 
 
@@ -128,4 +128,4 @@ def scenes(source):
 
     yield Case(name, 20, [scene], ours, {"SAHI": sahi}, "SAHI", about_as_many)
     peer = "SAHI, groups only"
-    yield Case(name, None, [scene], ours, {peer: _sahi_groups}, peer, about_as_many)
+    yield Case(name, None, [scene], ours, {peer: sahi_groups}, peer, about_as_many)

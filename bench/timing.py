@@ -65,7 +65,7 @@ def duration(seconds: float) -> str:
     return f"{value:,.{0 if value >= 100 else 1}f} {unit}"
 
 
-def _fails(calls: Sequence[Call]) -> bool:
+def fails(calls: Sequence[Call]) -> bool:
     try:
         for call in calls:
             call()
@@ -87,7 +87,7 @@ def report(cases: Iterable[Case], seconds: float, verbose: bool) -> bool:
         pairs = zip(calls["boxops"], calls[case.oracle], strict=True)
         agree = all([case.agree(ours(), theirs()) for ours, theirs in pairs])  # noqa: C419 (run all)
         all_agree &= agree
-        failed = [name for name in case.peers if name != case.oracle and _fails(calls[name])]
+        failed = [name for name in case.peers if name != case.oracle and fails(calls[name])]
         calls = {name: each for name, each in calls.items() if name not in failed}
         times = measure(calls, seconds)
         ours = times.pop("boxops")

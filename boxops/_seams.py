@@ -11,6 +11,7 @@ from .overlap import box_ioa, box_iou
 
 SLOPPINESS = 0.1  # of the tiles' overlap: how much further from a seam a cut box may end
 TIE_BREAK = 2**-10  # the weight of the plain IoU among links that are equally clear
+TRIED_ANGLES = 4
 OUTWARD = np.array([[-1], [-1], [1], [1]], np.float32)
 
 
@@ -30,12 +31,14 @@ def objects(backend: Any, parts: Parts, threshold: float, margin: float) -> tupl
     # With the sides as rows and measured outward, one rule serves all four.
     sides, limits = (np.multiply(each.T, OUTWARD, order="C") for each in (hulls, parts.tiles))
     pairs = _neighbours(backend, parts, hulls + OUTWARD.T * (margin / 2))
-    fits, plain = _fits(parts, sides, limits, *pairs, margin)
-    firsts, seconds, fits, plain = (
-        each.compress(fits > threshold) for each in (*pairs, fits, plain)
-    )
-    order = _clearest_first(backend, parts, firsts, seconds, fits, plain)
-    heads = backend.join(firsts[order], seconds[order], parts.owners, len(parts.tiles))
+    fits, plain, is_cut = _fits(parts, sides, limits, *pairs, threshold, margin)
+    # A piece may fit two objects. They stay two, as the tiles that see both tell them apart.
+    is_sliver = (sides[:2] + sides[2:]).min(axis=0) < 2 * margin  # too shaky to tell anything
+    differ = ~(is_cut | is_sliver[pairs[0]] | is_sliver[pairs[1]]) & (plain <= threshold)
+    strangers = [each.compress(differ) for each in pairs]
+    *links, fits, plain = (each.compress(fits > threshold) for each in (*pairs, fits, plain))
+    order = _clearest_first(backend, parts, links, fits, plain)
+    heads = backend.join([each[order] for each in links], strangers, parts.owners, len(parts.tiles))
 
     around = sides.copy()
     for side, own in zip(around, sides, strict=True):
@@ -75,9 +78,15 @@ def _neighbours(backend: Any, parts: Parts, hulls: Any) -> tuple[Any, Any]:
 
 
 def _fits(
-    parts: Parts, sides: Any, limits: Any, firsts: Any, seconds: Any, margin: float
-) -> tuple[Any, Any]:
-    """Each pair's IoU within the window that cuts neither, and its plain IoU."""
+    parts: Parts,
+    sides: Any,
+    limits: Any,
+    firsts: Any,
+    seconds: Any,
+    threshold: float,
+    margin: float,
+) -> tuple[Any, Any, Any]:
+    """Each pair's IoU within the window that cuts neither, its plain IoU, and if one is cut."""
     a, b = sides.take(firsts, axis=1), sides.take(seconds, axis=1)
     a_tile, b_tile = (limits.take(parts.owners[each], axis=1) for each in (firsts, seconds))
     seam, inner = np.minimum(a_tile, b_tile), np.where(a_tile < b_tile, a, b)
@@ -97,7 +106,10 @@ def _fits(
         one, other = (box_convert(each, parts.fmt, "cxcywhr") for each in (one, other))
         # Growth blunts the tip of a corner, which then fits better with hardly any.
         fits = np.maximum(*(_rotated_fits(one, other, window, by) for by in (growth, growth / 64)))
-    return np.where(is_cut.any(axis=0), fits, plain), plain
+    # A small box that stops short of the seam is no piece of a large one that runs up to it.
+    stops_short = (is_cut & (np.minimum(a, b) < np.minimum(inner, seam) - slack)).any(axis=0)
+    is_cut = is_cut.any(axis=0)
+    return np.where(is_cut & ~(stops_short & (plain < threshold / 2)), fits, plain), plain, is_cut
 
 
 def _rotated_fits(one: Any, other: Any, window: Any, growth: Any) -> Any:
@@ -109,22 +121,20 @@ def _rotated_fits(one: Any, other: Any, window: Any, growth: Any) -> Any:
     return shared / np.where(covered, covered, 1)
 
 
-def _clearest_first(
-    backend: Any, parts: Parts, firsts: Any, seconds: Any, fits: Any, plain: Any
-) -> Any:
+def _clearest_first(backend: Any, parts: Parts, links: Any, fits: Any, plain: Any) -> Any:
     """Order links by their lead over the best other link from one of their ends to that tile.
 
     Where two objects look alike at a seam, their other seams then settle which is which.
     """
-    choices = np.r_[firsts, seconds] << 32 | parts.owners[np.r_[seconds, firsts]]
+    choices = np.concatenate(links) << 32 | parts.owners[np.concatenate(links[::-1])]
     leads, order = fits.copy(), np.argsort(choices)
     repeats = np.flatnonzero(np.diff(choices[order]) == 0)
     if len(repeats):
         contested = np.union1d(order[repeats], order[repeats + 1])
         contested = contested[np.lexsort((-fits[contested % len(fits)], choices[contested]))]
-        links, best = contested % len(fits), choices[contested].searchsorted(choices[contested])
-        rivals = links[best + (best == np.arange(len(links)))]
-        np.minimum.at(leads, links, fits[links] - fits[rivals])
+        own, best = contested % len(fits), choices[contested].searchsorted(choices[contested])
+        rivals = own[best + (best == np.arange(len(own)))]
+        np.minimum.at(leads, own, fits[own] - fits[rivals])
     return backend.rank(parts.tiles[:0], leads + plain * TIE_BREAK, math.nan)
 
 
@@ -133,14 +143,28 @@ def _shared_area(one: Any, other: Any) -> Any:
 
 
 def _rotated_around(boxes: Any, fmt: str, heads: Any) -> Any:
-    """For each group, the rectangle around its boxes that lies at the angle of the largest."""
+    """For each group, a rectangle around its pieces, at the angle of one of the largest."""
     order = np.lexsort((-box_area(boxes, fmt), heads))
     doubles = boxes[order].astype(np.float64)
-    _, starts, groups = np.unique(heads[order], return_index=True, return_inverse=True)
-    angles = box_convert(doubles[starts], fmt, "cxcywhr")[:, 4]
-    turns = np.exp(1j * np.radians(angles))
-    corners = box_convert(doubles, fmt, "xyxyxyxy").view(np.complex128) * turns[groups, None]
-    axes = np.stack([corners.real, corners.imag], axis=-1)
-    low, high = np.minimum.reduceat(axes.min(1), starts), np.maximum.reduceat(axes.max(1), starts)
-    centres = ((low + high) / 2).view(np.complex128)[:, 0] / turns
-    return box_convert(np.c_[centres.real, centres.imag, high - low, angles], "cxcywhr", fmt)
+    _, starts, groups, sizes = np.unique(heads[order], True, True, True)
+    corners = box_convert(doubles, fmt, "xyxyxyxy").view(np.complex128)
+    tried = starts + np.minimum(np.arange(TRIED_ANGLES)[:, None], sizes - 1)
+    angles = box_convert(doubles, fmt, "cxcywhr")[tried, 4]
+
+    def reaches(angles: Any) -> Any:
+        """How far each corner lies to the left, top, right and bottom, along these axes."""
+        turned = corners * np.exp(1j * np.radians(angles))[groups, None]
+        return np.stack([-turned.real, -turned.imag, turned.real, turned.imag], axis=-1)
+
+    outer = np.array([np.maximum.reduceat(reaches(each).max(axis=1), starts) for each in angles])
+    best = (outer[..., :2] + outer[..., 2:]).prod(axis=-1).argmin(axis=0)
+    angles = angles[best, np.arange(len(starts))]
+    # A piece touches each side of its box, but need not fill the corners of one that lies askew.
+    ends = reaches(angles)
+    left, top, right, bottom = np.maximum.reduceat(
+        np.minimum(ends, np.roll(ends, 1, axis=1)).max(axis=1), starts
+    ).T
+    centres = (right - left + 1j * (bottom - top)) / 2 * np.exp(-1j * np.radians(angles))
+    return box_convert(
+        np.c_[centres.real, centres.imag, left + right, top + bottom, angles], "cxcywhr", fmt
+    )

@@ -30,6 +30,8 @@ from .heads.outputs import Output, enter
 from .heads.pipeline import Selection
 from .heads.scoring import Scoring
 
+__all__ = ["NMSBoxes", "NMSBoxesBatched", "non_max_suppression", "onnx_nms"]
+
 _OPENCV = Door({"bboxes": BOX_LIST, "scores": SCORES}, chooses=True, cuda=False)
 _OPENCV_BATCHED = Door(
     {"bboxes": BOX_LIST, "scores": SCORES, "class_ids": CLASS_IDS}, chooses=True, cuda=False

@@ -62,7 +62,7 @@ class Resize:
         """From image pixels to input pixels.
 
         The last axis holds a box (x1, y1, x2, y2), a point (x, y), (x, y, confidence), or a
-        rotated box as cxcywhr. Stretched, that becomes the rectangle of the same area and axis.
+        rotated box as cxcywhr. Stretched, that becomes the rectangle of equal area and long axis.
         """
         (left, top, _, _), (fx, fy) = self.padding, self.scale
         return _map(coordinates, (left / fx, top / fy, fx, fy))
@@ -89,10 +89,14 @@ def rescale_rotated(xp: Any, boxes: Array, constants: tuple[float, ...]) -> Arra
     dx, dy, fx, fy = constants
     x, y, width, height, degrees = (boxes[..., column] for column in range(5))
     cosine, sine = xp.cos(degrees * (math.pi / 180)), xp.sin(degrees * (math.pi / 180))
-    along = xp.hypot(cosine * fx, sine * fy)
-    turn = xp.atan2((fy - fx) * sine * cosine, fx * cosine**2 + fy * sine**2) * (180 / math.pi)
-    sizes = width * along, height * (fx * fy) / along
-    return xp.stack([(x + dx) * fx, (y + dy) * fy, *sizes, degrees + turn], axis=-1)
+    wider, taller = xp.hypot(cosine * fx, sine * fy), xp.hypot(sine * fx, cosine * fy)
+    is_wide = width * wider >= height * taller  # the longer side keeps its direction
+    run = xp.where(is_wide, fx * cosine**2 + fy * sine**2, fy * cosine**2 + fx * sine**2)
+    rise = xp.where(is_wide, (fy - fx) * sine, (fx - fy) * sine) * cosine
+    wider = xp.where(is_wide, wider, fx * fy / taller)
+    turned = degrees + xp.atan2(rise, run) * (180 / math.pi)
+    sizes = width * wider, height * (fx * fy) / wider
+    return xp.stack([(x + dx) * fx, (y + dy) * fy, *sizes, turned], axis=-1)
 
 
 def _map(coordinates: ArrayLike, constants: tuple[float, ...]) -> Array:

@@ -85,14 +85,16 @@ def merge_tiles(
     Args:
         detections: One for each tile, upright or rotated, in pixels from the tile's corner.
         tiles: `(T, 4)` as xyxy, from `tile_grid` or of any other layout.
-        margin: How many pixels the parts of a cut object may stop short of the seam. Where tiles
-            overlap, a tenth of that overlap is allowed as well.
+        margin: A box counts as cut if it ends within so many pixels of a seam, plus a tenth of the
+            tiles' overlap. Where tiles only touch, the gap between two parts must be less.
         class_agnostic: Join detections whatever their labels.
     """
     threshold = _checks.number("iou_threshold", iou_threshold, 0, 1)
     margin = _checks.number("margin", margin, 0, 1e9)
     detections = [detections] if isinstance(detections, Detections) else list(detections)
     route, found = _gathered(detections)
+    if hasattr(tiles, "dtype") and host_copy("tiles", tiles).dtype == np.float64:
+        found.boxes = found.boxes.astype(np.float64)
     tiles = _tile_list(tiles, len(detections)).astype(found.boxes.dtype)
     counts = [len(each) for each in detections]
     corners = np.repeat(tiles[:, :2], counts, axis=0)

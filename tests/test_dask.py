@@ -152,6 +152,15 @@ def test_a_bad_row_is_named_by_its_place_in_the_whole():
         boxops.nms(lazy(calls.BOXES), lazy(scores), 0.5).compute()
 
 
+def test_a_filtered_batch_and_a_bad_image_in_it():
+    labels, wanted = np.tile(calls.LABELS, (3, 1, 1)), lazy(np.arange(6) > 0, 2)
+    expected = boxops.multibox_target(calls.BOXES, labels[1:])
+    assert_same(boxops.multibox_target(calls.BOXES, lazy(labels, {0: 2})[wanted]), expected)
+    labels[3, 1, 2] = np.nan
+    with pytest.raises(ValueError, match=r"counting from image 2: labels\[1, 1\]"):
+        boxops.multibox_target(calls.BOXES, lazy(labels, {0: 2}))[0].compute()
+
+
 def scenes(random, count):
     """Among them one chain of suppressions that runs through every partition."""
     chain, order = samples.LAYOUTS["chain"](random, count).astype("f"), random.permutation(count)

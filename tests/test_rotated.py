@@ -106,6 +106,11 @@ def test_at_angle_0_the_answers_are_the_upright_ones(boxes, fmt):
     assert_array_equal(boxops.box_area(turned, fmt), boxops.box_area(boxes))
 
 
+def test_an_inverted_box_stays_empty_in_every_format():
+    for fmt in FORMATS:
+        assert boxops.box_area(box_convert([5, 5, -4, 2, 30], "cxcywhr", fmt), fmt) == 0
+
+
 def test_recorded_faults_of_other_libraries(xp):
     far = np.array([[30000000.5, 20000000.25, 6, 2, 30], [30000000.5, 20000000.25, 6, 2, 75]])
     assert_allclose(xp.call(box_iou, far, far, "cxcywhr")[0, 1], 0.30839062865407557, rtol=1e-12)
@@ -310,9 +315,13 @@ def test_the_obb_head(xp, random, mode):
         assert found.fmt == "cxcywhr"
         assert xp.checked(found.indices).tolist() == kept
         boxes, mapped = xp.checked(found.boxes), fit.to_image(corners[kept])
-        expected = box_convert(mapped[:, [2, 1, 0, 3]].reshape(-1, 8), "xyxyxyxy", "cxcywhr")
+        sides = np.linalg.norm(mapped[:, [0, 2]] - mapped[:, 1:2], axis=-1)
+        longest_first = np.where(
+            (sides[:, 0] > sides[:, 1])[:, None, None], mapped, mapped[:, [2, 1, 0, 3]]
+        )
+        expected = box_convert(longest_first.reshape(-1, 8), "xyxyxyxy", "cxcywhr")
         assert_allclose(box_iou(boxes, expected, "cxcywhr", aligned=True), 1, atol=1e-4)
-        assert_allclose(fit.to_input(boxes)[:, :4], head[:4, kept].T, atol=1e-3)
+        assert_allclose(fit.to_input(boxes)[:, :2], head[:2, kept].T, atol=1e-3)
 
 
 def test_the_obb_head_as_records_and_through_the_stand_in(random):

@@ -123,6 +123,43 @@ def test_a_pass_over_the_whole_image_is_a_tile_too(random):
     assert_whole(merge_tiles(cut_up(boxes, np.zeros(3), tiles, random), tiles), boxes)
 
 
+def test_a_small_object_stays_apart_from_a_large_one_that_a_tile_missed():
+    tiles = np.array([[0, 0, 500, 500], [400, 0, 900, 500], [0, 0, 900, 500]])
+    small = found([470, 60, 500, 140, 3]), found([70, 60, 130, 140, 2])
+    merged = merge_tiles([*small, found([465, 50, 900, 150, 1])], tiles)
+    assert merged.boxes.tolist() == [[470, 60, 530, 140], [465, 50, 900, 150]]
+    assert (
+        len(merge_tiles([found([100, 50, 500, 150, 1]), found([5, 60, 75, 140, 2])], tiles[:2]))
+        == 2
+    )
+
+
+def test_float64_tiles_keep_a_far_scene_precise():
+    one = Detections(np.float32([[10.25, 10.25, 13.75, 13.75]]), np.ones(1), [0])
+    assert merge_tiles([one], TWO[:1]).boxes.dtype == np.float32
+    assert merge_tiles([one], TWO[:1] + 5e6).boxes[0, 0] == 5_000_010.25
+
+
+@pytest.mark.parametrize("overlap", [0, 32, 100])
+def test_long_objects_from_the_smallest_rectangles_around_their_pieces(random, overlap):
+    shapely, tiles, fits = need("shapely"), tile_grid(2000, 500, overlap), []
+    for box in random.uniform([600, 600, 300, 20, 0], [1400, 1400, 900, 120, 180], (40, 5)):
+        polygon = shapely.Polygon(boxops.box_convert(box, "cxcywhr", "xyxyxyxy").reshape(4, 2))
+        pieces = shapely.oriented_envelope(shapely.intersection(polygon, shapely.box(*tiles.T)))
+        corners = [
+            (shapely.get_coordinates(x)[:4] - tile[:2]).reshape(-1, 8)
+            for x, tile in zip(pieces, tiles, strict=True)
+        ]
+        merged = merge_tiles([Detections(x, np.ones(len(x)), [0] * len(x)) for x in corners], tiles)
+        fits.append(
+            boxops.box_iou(
+                merged.boxes, [shapely.get_coordinates(polygon)[:4].ravel()], merged.fmt
+            ).max()
+        )
+    assert np.mean(fits) > 0.95
+    assert min(fits) > 0.7
+
+
 def test_the_other_fields_follow_the_whole_part():
     left, right = found([80, 10, 100, 30, 2]), found([20, 10, 50, 30, 1], label=4)
     left.keypoints, right.keypoints = np.zeros((1, 1, 3)), np.array([[[25, 15, 0.5]]])

@@ -26,6 +26,8 @@ def define(xp: Any, vectorized: Compiler, known: dict[str, Formula]) -> dict[str
         known[name] for name in ("at_least", "fraction", "cosine_and_sine", "untangled_steps")
     )
 
+    area_of_sizes = known["area_of_sizes"]
+
     @vectorized
     def extent(a: V, b: V, c: V, d: V) -> tuple[V, V]:
         low = xp.minimum(xp.minimum(a, b), xp.minimum(c, d))
@@ -42,8 +44,7 @@ def define(xp: Any, vectorized: Compiler, known: dict[str, Formula]) -> dict[str
     def of_rectangle(steps: Formula) -> Formula:
         @vectorized
         def rectangle(x: V, y: V, width: V, height: V, angle: V) -> Any:
-            width, height = at_least(width, 0.0), at_least(height, 0.0)
-            return outline(x, y, steps(width, height, angle), width * height)
+            return outline(x, y, steps(width, height, angle), area_of_sizes(x, y, width, height))
 
         return rectangle
 

@@ -12,8 +12,8 @@ UPRIGHT_KIN = {"cxcywhr": "cxcywh", "xywhr": "xywh", "xyxyxyxy": "xyxy"}
 
 
 def define(xp: Any, vectorized: Compiler, known: dict[str, Formula]) -> dict[str, Formula]:
-    cosine_and_sine, fraction, length = (
-        known[name] for name in ("cosine_and_sine", "fraction", "length")
+    at_least, cosine_and_sine, fraction, length = (
+        known[name] for name in ("at_least", "cosine_and_sine", "fraction", "length")
     )
     degrees_per_radian = xp.constant(180 / math.pi)
 
@@ -36,7 +36,7 @@ def define(xp: Any, vectorized: Compiler, known: dict[str, Formula]) -> dict[str
 
         @vectorized
         def steps(width: V, height: V, angle: V) -> Any:
-            ux, uy, vx, vy = sides(width, height, angle)
+            ux, uy, vx, vy = sides(at_least(width, 0.0), at_least(height, 0.0), angle)
             x, y = (ux + vx) * -share, (uy + vy) * -share
             return x, y, x + ux, y + uy, x + (ux + vx), y + (uy + vy), x + vx, y + vy
 

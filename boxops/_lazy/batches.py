@@ -18,6 +18,7 @@ def map_images(
 
     `batch_axes` says which arguments may hold one entry for each image, and with how many axes.
     """
+    given = {name: _sized(each) for name, each in given.items()}
     arrays = {name: _array_in(given[name]) for name in batch_axes if given.get(name) is not None}
     listable = {name: each for name, each in arrays.items() if hasattr(each, "__len__")}
     if any(getattr(each, "ndim", 3) < batch_axes[name] for name, each in listable.items()):
@@ -35,8 +36,11 @@ def map_images(
     shared = {name: each for name, each in given.items() if name not in batches}
     once = {name: dask.delayed(each, traverse=True) for name, each in shared.items()}
     chunks = zip(*(_chunks(each, sizes) for each in batches.values()), strict=True)
-    task = dask.delayed(function)
-    results = [task(**once, **dict(zip(batches, chunk, strict=True))) for chunk in chunks]
+    task, starts = dask.delayed(_on_chunk), accumulate(sizes, initial=0)
+    results = [
+        task(function, next(starts), **once, **dict(zip(batches, chunk, strict=True)))
+        for chunk in chunks
+    ]
     if listed:
         return dask.bag.from_delayed(results)
 
@@ -49,6 +53,19 @@ def map_images(
         _assembled([each[at] for each in results], sizes, part) for at, part in enumerate(form)
     ]
     return form._make(parts) if hasattr(form, "_make") else tuple(parts)
+
+
+def _on_chunk(function: Callable[..., Any], start: int, /, **given: Any) -> Any:
+    try:
+        return function(**given)
+    except ValueError as error:
+        raise ValueError(f"counting from image {start}: {error}") from None
+
+
+def _sized(value: Any) -> Any:
+    array = _array_in(value)
+    is_unknown = _is_lazy(array) and np.isnan(array.size)
+    return _with_array(value, array.copy().compute_chunk_sizes()) if is_unknown else value
 
 
 def _is_lazy(value: Any) -> bool:
