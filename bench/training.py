@@ -28,7 +28,7 @@ def _mmdetection_simota(labels, boxes, scores, points, strides):
     return on_torch(mmdetection.simota)(labels, boxes, scores, np.c_[points, strides, strides])
 
 
-def _ultralytics(labels, boxes, scores, points):
+def task_aligned(labels, boxes, scores, points):
     rows, boxes, scores = (torch.from_numpy(each[None]) for each in (labels, boxes, scores))
     given = (
         scores,
@@ -41,7 +41,7 @@ def _ultralytics(labels, boxes, scores, points):
     return partial(TaskAlignedAssigner(), *given)
 
 
-def _transformers(labels, boxes, scores):
+def hungarian(labels, boxes, scores):
     centred = (
         torch.from_numpy(boxops.box_corner_to_center(each)) for each in (boxes, labels[:, 1:])
     )
@@ -112,7 +112,7 @@ def assigners(source):
             10,
             [each[:4] for each in given],
             "ultralytics",
-            _ultralytics,
+            task_aligned,
             lambda ours, theirs: _nearly_all(
                 ours, torch.where(theirs[2].sum(-1) > 0, theirs[4], -1)[0]
             ),
@@ -130,7 +130,7 @@ def assigners(source):
         ]
         name, peer = (
             f"match_hungarian, {queries} queries, {objects} objects",
-            {"transformers": _transformers},
+            {"transformers": hungarian},
         )
         yield Case(
             name,

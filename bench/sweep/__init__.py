@@ -1,0 +1,1 @@
+"""Every function that computes, through every form of input."""
