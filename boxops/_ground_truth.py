@@ -1,6 +1,7 @@
 """Ground truth as users hold it: one image, a padded batch, or a list of images."""
 
 import dataclasses
+import functools
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
@@ -23,6 +24,11 @@ class Scene(NamedTuple):
         return self.route.restore(batch if self.batched else batch[0])
 
 
+@functools.lru_cache(64)
+def _door(names: tuple[str, ...], roles: tuple[Role, ...], on_host: bool) -> Door:
+    return Door(dict(zip(names, roles, strict=True)), chooses=True, cuda=not on_host)
+
+
 def enter_scene(
     truths: dict[str, ArrayLike],
     others: dict[str, tuple[Role, ArrayLike]],
@@ -34,7 +40,7 @@ def enter_scene(
     parts = {name: _images(name, value) for name, value in truths.items()}
     rows = {key: (_ROWS, image) for images in parts.values() for key, image in images.items()}
     named = others | rows
-    door = Door({name: each[0] for name, each in named.items()}, chooses=True, cuda=not on_host)
+    door = _door(tuple(named), tuple(role for role, _ in named.values()), on_host)
     route, arrays = door.enter(*(value for _, value in named.values()))
     entered, batches, batched = dict(zip(named, arrays, strict=True)), [], []
     for name, images in parts.items():

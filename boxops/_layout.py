@@ -16,6 +16,9 @@ def as_cycles(xp: Any, inputs: tuple[Any, ...], item_axes: int = 1) -> tuple[int
     if first.ndim == second.ndim == item_axes + 1 and len(first) == len(second):
         return len(first), first, second
     leading = first.shape[:-item_axes]
+    if second.shape == first.shape:
+        shape = math.prod(leading), *first.shape[-item_axes:]
+        return shape[0], first.reshape(shape), second.reshape(shape)
     if second.shape[:-item_axes] != leading:
         leading = np.broadcast_shapes(leading, second.shape[:-item_axes])
     first, second = (_flatten(xp, array, leading, item_axes) for array in (first, second))

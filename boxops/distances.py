@@ -2,14 +2,16 @@
 
 from typing import Any
 
-from . import _checks
-from ._arrays import BOXES, NUMBERS, POINTS, Array, ArrayLike, Door, shape_error
-from ._arrays.libraries import is_compiling
-from ._formulas.activations import distribution_mean
+import numpy as np
 
-_ENCODE = Door({"points": POINTS, "boxes": BOXES, "strides": NUMBERS})
-_DECODE = Door({"points": POINTS, "distances": BOXES, "strides": NUMBERS})
-_DISTANCES, _LOGITS = Door({"distances": BOXES}), Door({"logits": NUMBERS})
+from . import _checks
+from ._arrays import BOXES, NUMBERS, NUMPY_ROUTE, POINTS, Array, ArrayLike, Door, shape_error
+
+_DOORS = {
+    formula: [Door({"points": POINTS, rows: BOXES} | more) for more in ({}, {"strides": NUMBERS})]
+    for formula, rows in (("encode_distances", "boxes"), ("decode_distances", "distances"))
+}
+_DISTANCES, _LOGITS = Door({"distances": BOXES}, cuda=False), Door({"logits": NUMBERS}, cuda=False)
 
 
 def encode_distances(points: ArrayLike, boxes: ArrayLike, strides: ArrayLike = 1.0) -> Array:
@@ -18,12 +20,12 @@ def encode_distances(points: ArrayLike, boxes: ArrayLike, strides: ArrayLike = 1
     Points `(..., 2)`, xyxy boxes `(..., 4)` and strides, one number or one for each point,
     broadcast. A distance is negative where the point lies outside.
     """
-    return _apply(_ENCODE, "encode_distances", points, boxes, strides)
+    return _apply("encode_distances", points, boxes, strides)
 
 
 def decode_distances(points: ArrayLike, distances: ArrayLike, strides: ArrayLike = 1.0) -> Array:
     """The xyxy boxes that distances describe: the inverse of `encode_distances`."""
-    return _apply(_DECODE, "decode_distances", points, distances, strides)
+    return _apply("decode_distances", points, distances, strides)
 
 
 def dfl_targets(distances: ArrayLike, bins: int) -> Array:
@@ -35,15 +37,8 @@ def dfl_targets(distances: ArrayLike, bins: int) -> Array:
     bins = _checks.count("bins", bins, 2)
     route, (distances,) = _DISTANCES.enter(distances)
     _checks.result_shape((*distances.shape, bins))
-    xp = route.xp
     with route.scope():
-        held = xp.clip(distances, 0, bins - 1)
-        lower = xp.floor(xp.where(held == bins - 1, held - 1, held))[..., None]
-        upper_share, zero = held[..., None] - lower, lower - lower
-        steps = xp.stack([step - lower[..., 0] for step in range(bins)], axis=-1)
-        return route.restore(
-            xp.where(steps == 0, 1 - upper_share, xp.where(steps == 1, upper_share, zero))
-        )
+        return route.restore(route.backend.distribution_of(distances, bins))
 
 
 def dfl_decode(logits: ArrayLike) -> Array:
@@ -52,26 +47,28 @@ def dfl_decode(logits: ArrayLike) -> Array:
     if not logits.ndim or logits.shape[-1] % 4 or logits.shape[-1] < 8:
         raise shape_error("logits", "(..., 4 * bins), with 2 or more bins", logits.shape)
     with route.scope():
-        return route.restore(distribution_mean(route.xp, logits))
+        return route.restore(route.backend.distribution_mean(logits))
 
 
-def as_cells(xp: Any, points: Array, strides: Array) -> Array:
+def as_cells(xp: Any, points: Array, strides: Array | float) -> Array:
     """Rows of (x, y, stride, stride), which is how the formulas take points."""
-    if tuple(strides.shape) == (*points.shape[:-1], 1):
-        strides = strides[..., 0]
-    if tuple(strides.shape) not in ((), tuple(points.shape[:-1])):
-        raise shape_error("strides", f"() or {tuple(points.shape[:-1])}", strides.shape)
-    strides = xp.broadcast_to(strides, points.shape[:-1])
-    return xp.stack([points[..., 0], points[..., 1], strides, strides], axis=-1)
+    leading, shape = tuple(points.shape[:-1]), tuple(getattr(strides, "shape", ()))
+    if shape not in ((), leading, (*leading, 1)):
+        raise shape_error("strides", f"() or {leading}", shape)
+    if xp is np:
+        return NUMPY_ROUTE.backend.cells(points, strides)
+    x, y = points[..., 0], points[..., 1]
+    strides = xp.reshape(strides, leading) if shape else xp.zeros_like(x) + strides
+    return xp.stack([x, y, strides, strides], axis=-1)
 
 
-def _apply(
-    door: Door, formula: str, points: ArrayLike, rows: ArrayLike, strides: ArrayLike
-) -> Array:
-    if isinstance(strides, int | float) and is_compiling():  # it cannot follow a number to NumPy
-        strides = points.new_full((), strides)
-    route, (points, rows, strides) = door.enter(points, rows, strides)
-    shape = _checks.result_shape((*_checks.leading_shape(door.names, points, rows, 1), 4))
+def _apply(formula: str, points: ArrayLike, rows: ArrayLike, strides: ArrayLike) -> Array:
+    for_one_stride, for_many = _DOORS[formula]
+    if type(strides) is float or type(strides) is int:
+        route, (points, rows) = for_one_stride.enter(points, rows)
+    else:
+        route, (points, rows, strides) = for_many.enter(points, rows, strides)
+    shape = _checks.result_shape((*_checks.leading_shape(for_many.names, points, rows, 1), 4))
     with route.scope():
         cells = as_cells(route.xp, points, strides)
     return route.restore(route.backend.map_boxes(formula, (cells, rows), (), shape))

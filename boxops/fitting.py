@@ -19,7 +19,7 @@ _SIZES = Door(
     cuda=False,
 )
 
-STARTS, MAX_ROUNDS = 4, 100
+STARTS = 4
 
 
 @outside_graphs
@@ -38,20 +38,10 @@ def kmeans_anchors(box_sizes: ArrayLike, k: int, *, seed: Any) -> Array:
         "sizes must be within [0, 1e18)",
     )
     boxes = np.hstack([np.zeros_like(sizes), sizes])[sizes.all(axis=1)]
-    best_fit, best = 0.0, boxes[:k]
-    for _ in range(STARTS):
-        shapes, previous = _spread_out(boxes, k, random), np.full(len(boxes), -1)
-        for _ in range(MAX_ROUNDS):
-            fits = box_iou(shapes, boxes)
-            nearest, fit = fits.argmax(axis=0), float(fits.max(axis=0).mean())
-            if fit > best_fit:
-                best_fit, best = fit, shapes.copy()
-            if np.array_equal(nearest, previous):
-                break
-            previous, members = nearest, np.bincount(nearest, minlength=k)
-            for side in 2, 3:
-                totals = np.bincount(nearest, boxes[:, side], k)
-                shapes[members > 0, side] = totals[members > 0] / members[members > 0]
+    tries = (
+        route.backend.refine_shapes(boxes, _spread_out(boxes, k, random)) for _ in range(STARTS)
+    )
+    _, best = max(tries, key=lambda each: each[0])
     return route.restore(best[np.argsort(best[:, 2] * best[:, 3], kind="stable"), 2:])
 
 

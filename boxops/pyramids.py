@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from itertools import accumulate
 from typing import Any
 
 import numpy as np
@@ -108,10 +109,12 @@ def anchor_points(
     strides = _checks.positive_numbers("strides", strides)
     grids = _grids(feature_sizes, strides, offset)
     _checks.result_shape((sum(len(xs) * len(ys) for xs, ys in grids), 2))
-    points = np.concatenate(
-        [np.stack(np.meshgrid(*grid), axis=-1).reshape(-1, 2) for grid in grids]
-    )
-    each = np.repeat(strides, [len(xs) * len(ys) for xs, ys in grids])
+    counts = [len(xs) * len(ys) for xs, ys in grids]
+    points, each = np.empty((sum(counts), 2)), np.empty(sum(counts))
+    for (xs, ys), stride, stop in zip(grids, strides, accumulate(counts), strict=True):
+        span = slice(stop - len(xs) * len(ys), stop)
+        level = points[span].reshape(len(ys), len(xs), 2)
+        level[..., 0], level[..., 1], each[span] = xs, ys[:, None], stride
     route, (points, each) = arrays_like(
         "like", NUMPY_FLOAT32 if like is None else like, points, each
     )

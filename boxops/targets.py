@@ -1,6 +1,7 @@
 """From a match to what a loss needs: class and box targets, and a sample of the anchors."""
 
 import dataclasses
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -12,6 +13,7 @@ from ._arrays import (
     Array,
     ArrayLike,
     Door,
+    host_copy,
     outside_graphs,
     over_images,
     shape_error,
@@ -34,30 +36,17 @@ def match_targets(match: Match | ArrayLike, labels: ArrayLike) -> tuple[Array, A
     has no classes, all objects are of class 0.
     """
     scene = enter_scene({"labels": labels}, {"match": (_OBJECTS, _objects(match))})
-    xp, (rows,), (objects,) = scene.route.xp, scene.truths, scene.arrays
+    (rows,), (objects,) = scene.truths, scene.arrays
     if objects.ndim != 1 + scene.batched or (scene.batched and len(objects) != len(rows)):
         raise shape_error("match", f"({len(rows)}, A)" if scene.batched else "(A,)", objects.shape)
-    with scene.route.scope():
-        no_anchor = xp.zeros((1, 4), dtype=rows.dtype, device=rows.device)
-        if scene.route.backend.max_iou(no_anchor, rows, 1.0, 1.0, False) is None:
-            refuse_bad_truth("labels", scene, rows)
-        objects = objects if scene.batched else objects[None]
-        images, anchors = xp.nonzero(objects >= 0)
-        chosen = objects[images, anchors]
-        if xp.any(chosen >= rows.shape[1]):
-            raise ValueError(
-                f"match names object {int(xp.max(chosen))}, but labels has {rows.shape[1]}"
-            )
-        matched = rows[images, chosen]
-        if rows.shape[2] == 5 and xp.any(matched[:, 0] < 0):
-            raise ValueError("match names a padding row of labels; was it made from other labels?")
-        classes = xp.astype(objects >= BACKGROUND, xp.int64) - 1
-        classes[images, anchors] = (
-            xp.astype(matched[:, 0], xp.int64) + 1 if rows.shape[2] == 5 else 1
-        )
-        boxes = xp.zeros((*objects.shape, 4), dtype=rows.dtype, device=rows.device)
-        boxes[images, anchors] = matched[:, -4:]
-        return scene.result(classes), scene.result(boxes)
+    targets = scene.route.backend.matched_rows(objects if scene.batched else objects[None], rows)
+    if targets is None:
+        refuse_bad_truth("labels", scene, rows)
+        last = host_copy("match", objects).max()
+        if last >= rows.shape[1]:
+            raise ValueError(f"match names object {last}, but labels has {rows.shape[1]}")
+        raise ValueError("match names a padding row of labels; was it made from other labels?")
+    return scene.result(targets[0]), scene.result(targets[1])
 
 
 @over_images(match=2, losses=2)
@@ -71,12 +60,11 @@ def hard_negatives(match: Match | ArrayLike, losses: ArrayLike, ratio: float = 3
     route, (objects, losses) = _WITH_LOSSES.enter(_objects(match), losses)
     if tuple(losses.shape) != tuple(objects.shape):
         raise shape_error("losses", str(tuple(objects.shape)), losses.shape)
-    xp = route.xp
-    with route.scope():
-        if xp.any(xp.isnan(losses)):
-            _checks.ordered_scores("losses", losses)
-        wanted = xp.astype(xp.astype(_count(xp, objects >= 0), xp.float64) * ratio, xp.int64)
-        return route.restore(_highest(xp, losses, objects == BACKGROUND, wanted))
+    batch = (objects, losses) if objects.ndim == 2 else (objects[None], losses[None])
+    mask = route.backend.hard_negatives(*batch, ratio)
+    if mask is None:
+        _checks.ordered_scores("losses", losses)
+    return route.restore(mask if objects.ndim == 2 else mask[0])
 
 
 @outside_graphs
@@ -91,35 +79,36 @@ def sample_balanced(
     count = min(_checks.count("count", count), 2**40)
     quota = int(count * _checks.number("positive_fraction", positive_fraction, 0, 1))
     route, (objects,) = _MATCH.enter(_objects(match))
-    xp = route.xp
+    random, images = _checks.generator(seed), len(objects) if objects.ndim == 2 else 1
     with route.scope():
-        keys = _checks.generator(seed).random(tuple(objects.shape), np.float32)
-        keys = xp.asarray(keys, device=objects.device)
-        available = _count(xp, objects >= 0)
-        taken = xp.where(available > quota, quota, available)
-        masks = (
-            _highest(xp, keys, objects >= 0, taken),
-            _highest(xp, keys, objects == BACKGROUND, count - taken),
-        )
-        return route.restore(masks[0]), route.restore(masks[1])
+        positive, taken = _sample(route.xp, objects >= 0, [quota] * images, random)
+        negative, _ = _sample(route.xp, objects == BACKGROUND, [count - n for n in taken], random)
+    return route.restore(positive), route.restore(negative)
 
 
 def _objects(match: Match | ArrayLike) -> ArrayLike:
     return match.objects if isinstance(match, Match) else match
 
 
-def _count(xp: Any, mask: Array) -> Array:
-    return xp.sum(mask, axis=-1, keepdims=True, dtype=xp.int64)
-
-
-def _highest(xp: Any, keys: Array, allowed: Array, wanted: Array) -> Array:
-    """A mask of the `wanted` highest allowed keys of each row; of equal keys, the first."""
-    size = keys.shape[-1]
-    if size == 0:
-        return allowed
-    rising = xp.sort(xp.where(allowed, keys, -np.inf), axis=-1, stable=False)
-    last_in = xp.take_along_axis(rising, xp.clip(size - wanted, 0, size - 1), axis=-1)
-    above, level = allowed & (keys > last_in), allowed & (keys == last_in)
-    return above | (
-        level & (xp.cumulative_sum(level, axis=-1, dtype=xp.int64) <= wanted - _count(xp, above))
-    )
+def _sample(xp: Any, allowed: Array, quotas: list[int], random: Any) -> tuple[Array, list[int]]:
+    """A mask of up to so many allowed anchors of each image, and how many each got."""
+    flat, length = xp.reshape(allowed, (-1,)), allowed.shape[-1]
+    (places,) = xp.nonzero(flat)
+    edges = [0, len(places)]
+    if len(quotas) != 1:
+        edges = xp.searchsorted(
+            places, xp.arange(len(quotas) + 1, device=flat.device) * length
+        ).tolist()
+    taken = [
+        min(stop - start, quota)
+        for (start, stop), quota in zip(pairwise(edges), quotas, strict=True)
+    ]
+    if sum(taken) == len(places):
+        return allowed, taken
+    ranks = [
+        start + random.choice(stop - start, size, replace=False, shuffle=False)
+        for (start, stop), size in zip(pairwise(edges), taken, strict=True)
+    ]
+    mask = xp.zeros_like(flat)
+    mask[places[xp.asarray(np.concatenate(ranks), device=flat.device)]] = True
+    return xp.reshape(mask, allowed.shape), taken

@@ -43,7 +43,7 @@ class Door:
         cuda: bool = True,
         lazy: bool = False,
     ) -> None:
-        self.names, self._roles = list(roles), list(roles.values())
+        self.names, self._roles = list(roles), tuple(roles.values())
         self._chooses, self._cuda, self._lazy = chooses, cuda, lazy
 
     def by_format(self) -> dict[str, "Door"]:
@@ -62,10 +62,10 @@ class Door:
     def enter(self, *values: Any) -> tuple[Route, Sequence[Any]]:
         """Check the arguments, and return the call's route and the arrays for its backend."""
         if type(values[0]) is ndarray:
-            if arrays := self._usual(values):
+            if arrays := self._usual(values, np.float64):
                 return NUMPY_ROUTE, arrays
-        elif not is_compiling() and isinstance(torch := library_of(values[0]), Torch):  # noqa: SIM102
-            if arrays := self._usual(torch.plain_views(values)):
+        elif not is_compiling() and type(torch := library_of(values[0])) is Torch:  # noqa: SIM102
+            if arrays := self._usual(torch.plain_views(values, self._chooses), torch.host_float()):
                 return torch.cpu_route, arrays
 
         library, device, arrays = _gather(self.names, values, self._chooses)
@@ -89,9 +89,9 @@ class Door:
         with route.scope():
             return dtypes.settle(library, device, route, self.names, self._roles, arrays)
 
-    def _usual(self, values: Sequence[Any]) -> list[Any]:
-        """The short way in, for NumPy arrays of the right shapes and dtypes. Others give []."""
-        arrays, working = [], None
+    def _usual(self, values: Sequence[Any], default_float: Any) -> list[Any]:
+        """The short way in, for NumPy arrays of the right shapes. Others give []."""
+        given = []
         for value, role in zip(values, self._roles):  # noqa: B905 (the keyword costs 100 ns)
             if not (
                 type(value) is ndarray
@@ -100,23 +100,22 @@ class Door:
                 and value.size <= role.max_size
             ):
                 return []
-            dtype = value.dtype
-            if role.dtype == "stored":
-                if not (dtype is _FLOAT32 or dtype is _FLOAT64) or not value.flags.aligned:
+            given.append(value.dtype)
+        arrays, plans = [], given and dtypes.plans(self._roles, default_float, *given)
+        for value, (dtype, stays_strided, may_round) in zip(values, plans):  # noqa: B905
+            if value.dtype is dtype and (
+                value.flags.carray or (stays_strided and value.flags.aligned)
+            ):
+                arrays.append(value)
+            elif not value.size:  # which does not widen its company
+                return []
+            elif may_round:
+                value, bound = NUMPY_ROUTE.backend.converted(value, dtype)
+                if bound >= dtypes.EXACT_IN_FLOAT32:
                     return []
                 arrays.append(value)
-                continue
-            if dtype is not _FLOAT32 and dtype is not _FLOAT64:
-                if role.dtype != "id" or dtype.kind not in "iu":
-                    return []
-                value = value.astype(np.int64, copy=False)
-            elif role.dtype == "working":
-                if working is not dtype and working is not None:
-                    return []
-                working = dtype
-            elif role.dtype != "score":
-                return []
-            arrays.append(value if value.flags.carray else dtypes.plain(value, value.dtype))
+            else:
+                arrays.append(dtypes.plain(value, dtype))
         return arrays
 
 

@@ -1,15 +1,17 @@
 """The dtype rules, and the memory layout that kernels need."""
 
+import functools
 import numbers
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from .libraries import Library, Route
+from .libraries import NUMPY_ROUTE, Library, NumPy, Route
 from .roles import Role
 
 EXACT_IN_FLOAT32 = 2**24
+FEW_NUMBERS = 256  # which NumPy copies in less time than it takes to call a kernel
 
 
 class Listed(np.ndarray[Any, Any]):
@@ -107,9 +109,35 @@ def settle(
         if isinstance(array, np.ndarray):
             # Cast on the host, as the library may lack this dtype or narrow it by wrapping.
             host = {"id": "i8", "mask": "?"}.get(role.dtype, "f4" if dtype == xp.float32 else "f8")
-            array = library.from_numpy(route, plain(array, host), device)
+            array = library.from_numpy(route, np.require(array, host, ["C", "A", "E"]), device)
         settled.append(xp.astype(array, dtype, copy=False))
     return route, settled
+
+
+class Plan(NamedTuple):
+    """What `settle` does to a NumPy array of one dtype."""
+
+    dtype: Any
+    stays_strided: bool
+    may_round: bool  # integers on their way to float32
+
+
+@functools.lru_cache(1024)
+def plans(roles: tuple[Role, ...], default_float: Any, *given: Any) -> list[Plan]:
+    """A plan for each dtype, or none at all where the outcome depends on the values."""
+    pairs = list(zip(roles, given, strict=True))
+    kinds = {"id": "iub", "mask": "b"}
+    if not all(dtype.kind in kinds.get(role.dtype, "iuf") for role, dtype in pairs):
+        return []
+    samples = {(role, own): np.ones(1, own) for role, own in pairs}
+    names, roles = [""] * len(samples), tuple(role for role, _ in samples)
+    _, settled = settle(NumPy(default_float), "cpu", NUMPY_ROUTE, names, roles, [*samples.values()])
+    found = {}
+    for (role, own), sample in zip(samples, settled, strict=True):
+        dtype = own if role.reads_halves and own == np.float16 else sample.dtype
+        may_round = own.kind in "iu" and own.itemsize > 2 and dtype == np.float32
+        found[role, own] = Plan(dtype, role.dtype == "stored", may_round)
+    return [found[pair] for pair in pairs]
 
 
 def _is_large(xp: Any, integers: Any) -> bool:
@@ -139,8 +167,9 @@ def _whole(xp: Any, name: str, ids: Any) -> Any:
 
 def plain(array: Any, dtype: Any) -> Any:
     """Native, aligned and C-contiguous, with a copy only if needed."""
-    if array.shape[1:] == (4,) and array.strides[0] > 4 * array.strides[1] == 4 * array.itemsize:
-        # NumPy copies rows as short as `detections[:, :4]` far faster as one item each.
-        array = np.asarray(array).view(f"V{4 * array.itemsize}").copy().view(array.dtype)
+    if array.size > FEW_NUMBERS and (array.dtype != dtype or not array.flags.c_contiguous):
+        dtype = np.dtype(dtype)
+        if dtype.char in "fd":
+            return NUMPY_ROUTE.backend.converted(np.asarray(array), dtype)[0]
     array = np.asarray(array, dtype, order="C")
     return array if array.flags.aligned else array.copy()

@@ -120,11 +120,15 @@ class Library:
 
 
 class NumPy(Library):
+    def __init__(self, default_float: Any = np.float64) -> None:
+        super().__init__("numpy", np)
+        self._default_float = default_float
+
     def device(self, array: Any) -> Any:
         return "cpu"
 
     def default_float(self) -> Any:
-        return np.float64
+        return self._default_float
 
     def to_host(self, name: str, array: Any) -> Any:
         return np.asarray(array)
@@ -203,11 +207,26 @@ class Torch(Library):
 
         super().__init__("torch", array_api_compat.torch)
         self._torch = self._elementwise = torch
-        self._viewable = (torch.float32, torch.float64, torch.int64, torch.int32)
+        names = [
+            "float16",
+            "float32",
+            "float64",
+            "int8",
+            "int16",
+            "int32",
+            "int64",
+            "uint8",
+            "bool",
+        ]
+        self._viewable = {getattr(torch, name) for name in names}
         self.cpu_route = Route(np, torch.from_numpy, "boxops._cpu")
 
     def default_float(self) -> Any:
         return self._torch.get_default_dtype()
+
+    def host_float(self) -> Any:
+        """What integers become, as a NumPy type."""
+        return np.float64 if self._torch.get_default_dtype() is self._torch.float64 else np.float32
 
     def stop_gradient(self, array: Any) -> Any:
         return array.detach()
@@ -251,15 +270,23 @@ class Torch(Library):
     def _has_cuda_kernels(self, device: Any) -> bool:
         return device.type == "cuda" and not self._torch.version.hip and gpu.kernels() is not None
 
-    def plain_views(self, values: Sequence[Any]) -> list[Any]:
+    def plain_views(self, values: Sequence[Any], chooses: bool) -> list[Any]:
         """NumPy views, if all are CPU tensors that autograd and the transforms leave alone."""
-        torch = self._torch
+        if self._is_recorded(()):
+            return []
+        views, tensor = [], self._torch.Tensor
         for value in values:
-            if type(value) is not torch.Tensor or not value.is_cpu or value.requires_grad:
+            if type(value) is not tensor or not value.is_cpu or value.dtype not in self._viewable:
                 return []
-            if value.dtype not in self._viewable or value.is_neg() or value.is_sparse:
+            if value.requires_grad:
+                if not chooses:
+                    return []
+                value = value.detach()
+            try:
+                views.append(value.numpy())
+            except (RuntimeError, TypeError):  # sparse or negated, which the long way explains
                 return []
-        return [] if self._is_recorded(()) else [value.numpy() for value in values]
+        return views
 
     def _is_recorded(self, tensors: Sequence[Any]) -> bool:
         """Whether torch has to see the operations on these tensors."""
@@ -269,7 +296,11 @@ class Torch(Library):
             or torch._C._are_functorch_transforms_active()
             or torch._C._len_torch_dispatch_stack() > 0
             or torch.autograd.forward_ad._current_level >= 0
-            or (torch.is_grad_enabled() and any(tensor.requires_grad for tensor in tensors))
+            or (
+                bool(tensors)
+                and torch.is_grad_enabled()
+                and any(each.requires_grad for each in tensors)
+            )
         )
 
 
@@ -288,7 +319,7 @@ def is_compiling() -> bool:
     return compiler is not None and compiler.is_compiling()
 
 
-NUMPY = NumPy("numpy", np)
+NUMPY = NumPy()
 
 _by_type: dict[type, Library | None] = {}
 _by_name: dict[str, Library] = {"numpy": NUMPY}

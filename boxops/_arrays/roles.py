@@ -1,5 +1,6 @@
 """What an array argument stands for, which settles its shape and its dtype."""
 
+import functools
 from dataclasses import dataclass, replace
 from typing import Any, Literal, TypeAlias
 
@@ -9,7 +10,7 @@ ArrayLike: TypeAlias = Any  # an array, or a list, tuple or DataFrame of numbers
 MAX_BOXES = 2**31 - 1
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True, slots=True, eq=False)
 class Role:
     # "working": the float type that the call computes in. "score": a float type of its own.
     # "stored": a network's output, which keeps its strides and, if quantised, its integers.
@@ -19,12 +20,14 @@ class Role:
     max_axes: int = 64
     width: int = 0  # of the last axis, where that is fixed
     max_size: int = 4 * MAX_BOXES
+    reads_halves: bool = False  # whether the CPU kernels take float16 as it is
 
     @property
     def empty(self) -> tuple[int, ...]:
         """The shape that `[]` stands for, if not its own."""
         return (0, self.width) if self.width else (0,) * self.min_axes
 
+    @functools.cache  # noqa: B019 (roles last as long as the process)
     def with_width(self, width: int) -> "Role":
         expected = self.expected.replace(f"{self.width})", f"{width})")
         return replace(self, expected=expected, width=width, max_size=width * MAX_BOXES)

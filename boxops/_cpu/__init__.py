@@ -1,10 +1,15 @@
 """The Numba backend. It takes aligned, C-contiguous NumPy arrays whose shapes were checked."""
 
+from .clustering import refine_shapes
+from .conversion import converted
 from .detection import detections
+from .distances import cells, distribution_mean, distribution_of
 from .grid import anchor_grid
 from .groups import join
+from .masks import mask_bounds
 from .matching import assign, targets
 from .matching.atss import atss
+from .matching.encoding import matched_rows
 from .matching.max_iou import max_iou
 from .matching.simota import simota
 from .matching.task_aligned import task_aligned
@@ -18,6 +23,7 @@ from .ranking import rank
 from .rotated import rotated_overlap
 from .rowwise import map_boxes, map_rotated
 from .screening import screen
+from .selection import hard_negatives, large_enough
 from .shapes import shapes_of
 from .sparse import as_runs, in_row_order, search_pairs
 
@@ -27,19 +33,28 @@ __all__ = [
     "as_runs",
     "assign",
     "atss",
+    "cells",
+    "converted",
     "detections",
+    "distribution_mean",
+    "distribution_of",
     "fuse",
+    "hard_negatives",
     "in_row_order",
     "join",
     "keepers",
+    "large_enough",
     "map_boxes",
     "map_rotated",
+    "mask_bounds",
+    "matched_rows",
     "matrix_decay",
     "max_iou",
     "nms",
     "nms_per_class",
     "pairwise",
     "rank",
+    "refine_shapes",
     "rotated_overlap",
     "screen",
     "search_pairs",

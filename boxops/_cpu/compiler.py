@@ -17,6 +17,7 @@ from numba.extending import register_jitable
 from .. import _formulas
 from .cache import KernelCache
 from .simd import functions
+from .simd.lanes import HALF
 
 # No fastmath, which flips decisions at thresholds. No prange, which does not survive a fork.
 # No runtime (`_nrt`): callers allocate, which spares helpers all reference counting.
@@ -45,6 +46,7 @@ Batch: TypeAlias = Annotated[Any, _array(_REAL, 3)]
 Score: TypeAlias = Annotated[Any, lambda floats: floats[_SCORE]]
 Scores: TypeAlias = Annotated[Any, _array(_SCORE, 1)]
 StridedScores: TypeAlias = Annotated[Any, _array(_SCORE, 3, layout="A")]
+StridedScoreRows: TypeAlias = Annotated[Any, _array(_SCORE, 2, layout="A")]
 Ints: TypeAlias = Annotated[Any, _array(types.int64, 1)]
 Int32s: TypeAlias = Annotated[Any, _array(types.int32, 1)]
 DoubleRows: TypeAlias = Annotated[Any, _array(types.float64, 2)]
@@ -55,6 +57,7 @@ OutInts: TypeAlias = Annotated[Any, _array(types.int64, 1, writable=True)]
 OutIntRows: TypeAlias = Annotated[Any, _array(types.int64, 2, writable=True)]
 OutInt32s: TypeAlias = Annotated[Any, _array(types.int32, 1, writable=True)]
 OutDoubles: TypeAlias = Annotated[Any, _array(types.float64, 1, writable=True)]
+Flags: TypeAlias = Annotated[Any, _array(types.uint8, 3)]
 OutBytes: TypeAlias = Annotated[Any, _array(types.uint8, 1, writable=True)]
 Nothing: TypeAlias = Annotated[Any, lambda floats: types.none]
 # Those of two sets of rotated boxes, and whether their overlaps are rounded to float32.
@@ -68,6 +71,8 @@ _SCALARS = {int: types.int64, float: types.float64, bool: types.boolean}
 class Kernel(dict[Any, Callable[..., Any]]):
     """A function's compiled forms, by its dtype or by the dtypes of its boxes and its scores."""
 
+    checks_types = True
+
     def __init__(self, function: Callable[..., Any]) -> None:
         self._function = function
         self._dispatchers: list[Any] = []  # the machine code lives only as long as these
@@ -77,7 +82,10 @@ class Kernel(dict[Any, Callable[..., Any]]):
         if numba.config.DISABLE_JIT:
             raise RuntimeError("boxops kernels cannot run as plain Python; unset NUMBA_DISABLE_JIT")
         if key not in self:  # another thread may have got here first
-            floats = [numba.from_dtype(each) for each in (key if type(key) is tuple else [key])]
+            floats = [
+                HALF if each == "float16" else numba.from_dtype(each)
+                for each in (key if type(key) is tuple else [key])
+            ]
             signature = tuple(
                 _SCALARS.get(parameter.annotation) or parameter.annotation.__metadata__[0](floats)
                 for parameter in inspect.signature(self._function).parameters.values()
@@ -87,18 +95,20 @@ class Kernel(dict[Any, Callable[..., Any]]):
             dispatcher.compile(signature)
             dispatcher.disable_compile()
             self._dispatchers.append(dispatcher)
-            self[key] = self._entry(dispatcher, signature)
+            is_checked = self.checks_types or numba.config.BOUNDSCHECK
+            # Numba's check would not take a float16 array for one of `HALF`.
+            self[key] = (
+                dispatcher
+                if is_checked and HALF not in floats
+                else dispatcher.get_overload(signature)
+            )
         return self[key]
-
-    def _entry(self, dispatcher: Any, signature: Any) -> Any:
-        return dispatcher
 
 
 class UncheckedKernel(Kernel):
     """Trusts the types of its arguments, which saves 200 ns where a whole call takes 1,500."""
 
-    def _entry(self, dispatcher: Any, signature: Any) -> Any:
-        return dispatcher if numba.config.BOUNDSCHECK else dispatcher.get_overload(signature)
+    checks_types = False
 
 
 def kernel_family(make: Callable[..., Any], kind: type[Kernel] = Kernel) -> Callable[..., Kernel]:

@@ -14,7 +14,7 @@ import numpy as np
 from .._formulas.overlap import MEASURES
 from .._layout import as_cycles
 from .._threads import workers
-from .compiler import FORMULAS, Batch, OutReals, Real, inlined, kernel_family
+from .compiler import FORMULAS, Batch, OutReals, Real, inlined, unchecked_family
 from .packs import PACK, load_pack, packed_box, spread, store_pack
 from .simd import (
     LANES,
@@ -76,7 +76,7 @@ def _zero(out: Any, start: int, count: int) -> None:
         store_rows(out, start + whole, count - whole, zeros)
 
 
-@kernel_family
+@unchecked_family
 def _pairwise_kernel(name: str, downward: bool) -> Callable[..., None]:
     measure, trait = FORMULAS[name], FORMULAS[MEASURES[name].trait]
     skips = MEASURES[name].zero_when_apart

@@ -7,12 +7,12 @@ import numpy as np
 
 from .._layout import as_cycles
 from .._threads import workers
-from .compiler import FORMULAS, OutReals, Rows, kernel_family, parameters
+from .compiler import FORMULAS, OutReals, Rows, kernel_family, parameters, unchecked_family
 from .shapes import rows_from
 from .simd import LANES, as_doubles, gather, load_boxes, store_rows
 
 
-@kernel_family
+@unchecked_family
 def _map_kernel(name: str, paired: bool, constant_count: int) -> Callable[..., None]:
     formula = FORMULAS[name]
     Constants: Any = parameters(constant_count)
@@ -40,9 +40,9 @@ def map_boxes(
     name: str, inputs: tuple[Any, ...], constants: tuple[float, ...], shape: tuple[int, ...]
 ) -> Any:
     """Apply a formula to one or two arrays of boxes, for a result of the given shape."""
-    out = np.empty(shape, inputs[0].dtype)
     count, first, second = as_cycles(np, inputs)
-    kernel = _map_kernel(name, len(inputs) == 2, len(constants))[out.dtype]
+    out = np.empty(shape, first.dtype)
+    kernel = _map_kernel(name, len(inputs) == 2, len(constants))[first.dtype]
     nanoseconds = count * (1 + len(constants))
     workers.split(kernel, count, nanoseconds, first, second, constants, out.ravel())
     return out

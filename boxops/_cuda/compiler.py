@@ -53,7 +53,7 @@ def is_finite(x1: V, y1: V, x2: V, y2: V) -> bool:
 def formulas(real: Any) -> dict[str, Any]:
     """The formulas as device functions of one float type."""
     limits = np.finfo(real)
-    lowest, highest = int(limits.minexp), int(limits.maxexp)
+    lowest, highest, is_single = int(limits.minexp), int(limits.maxexp), limits.bits == 32
 
     @device_rawkernel
     def where(condition: V, yes: V, no: V) -> V:
@@ -68,6 +68,14 @@ def formulas(real: Any) -> dict[str, Any]:
     def stop_gradient(value: V) -> V:
         return value
 
+    @device_rawkernel
+    def by_precision(short: V, full: V) -> V:
+        if is_single:  # noqa: SIM108 (cupyx.jit has no conditional expression on a constant)
+            value = real(short)
+        else:
+            value = real(full)
+        return value
+
     functions = SimpleNamespace(
         where=where,
         maximum=cupy.fmax,
@@ -79,6 +87,7 @@ def formulas(real: Any) -> dict[str, Any]:
         log=cupy.log,
         atan2=cupy.arctan2,
         power_of_two=power_of_two,
+        by_precision=by_precision,
         stop_gradient=stop_gradient,
         constant=real,
     )

@@ -2,9 +2,9 @@
 
 A backend calls `define` with two things of its own:
 
-- `xp`, a namespace with `where`, `maximum`, `minimum`, `multiply`, `isnan`, `floor`, `log`,
-  `sqrt`, `atan2`, `add_eps`, `stop_gradient`, `constant` (for numbers that float32 cannot hold),
-  and either `exp` or `power_of_two`;
+- `xp`, a namespace with `where`, `maximum`, `minimum`, `multiply`, `isnan`, `floor`, `sqrt`,
+  `add_eps`, `stop_gradient` and `constant` (for numbers that float32 cannot hold); and either
+  `exp`, `log` and `atan2`, or `power_of_two`, `exponent_of` and `by_precision` to make them from;
 - `vectorized`, a decorator that makes a function callable from its kernels.
 
 Formulas take coordinates one by one and never branch, so a value may be a scalar, a SIMD register
@@ -22,6 +22,7 @@ from . import (
     coding,
     exponential,
     formats,
+    inverses,
     labels,
     outlines,
     overlap,
@@ -30,10 +31,22 @@ from . import (
 )
 from .basics import Compiler, Formula
 
+_IN_ORDER_OF_NEED = (
+    exponential,
+    inverses,
+    trigonometry,
+    overlap,
+    formats,
+    coding,
+    labels,
+    rotation,
+    outlines,
+)
+
 
 def define(xp: Any, vectorized: Compiler) -> dict[str, Formula]:
     """Build every formula for one backend, by name."""
     formulas = basics.define(xp, vectorized)
-    for family in (overlap, formats, exponential, coding, labels, trigonometry, rotation, outlines):
+    for family in _IN_ORDER_OF_NEED:
         formulas.update(family.define(xp, vectorized, formulas))
     return formulas

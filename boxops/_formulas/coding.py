@@ -6,7 +6,7 @@ from .basics import Box, Compiler, Formula, V
 
 
 def define(xp: Any, vectorized: Compiler, known: dict[str, Formula]) -> dict[str, Formula]:
-    at_least, at_most, exp = known["at_least"], known["at_most"], known["exp"]
+    at_least, at_most, exp, log = (known[name] for name in ("at_least", "at_most", "exp", "log"))
     ends_to_centre, centre_to_ends = known["ends_to_centre"], known["centre_to_ends"]
 
     # fmt: off
@@ -19,7 +19,7 @@ def define(xp: Any, vectorized: Compiler, known: dict[str, Formula]) -> dict[str
         shift = ((low - anchor_low) + (high - anchor_high)) * 0.5 / anchor_size
         ratio = at_most(at_least((high - low) / anchor_size, min_ratio), max_ratio)
         used = xp.where(flat, 0.0, anchor_size) / anchor_size  # 0 or 1; as a factor it keeps NaN
-        return shift * shift_weight * used, xp.log(ratio) * size_weight * used
+        return shift * shift_weight * used, log(ratio) * size_weight * used
 
     @vectorized
     def encode(ax1: V, ay1: V, ax2: V, ay2: V, x1: V, y1: V, x2: V, y2: V,

@@ -32,6 +32,7 @@ def define(xp: Any, vectorized: Compiler, known: dict[str, Formula]) -> dict[str
         doublings = xp.floor(xp.multiply(x, log2_e) + 0.5)
         r = x - xp.multiply(doublings, LN2_HIGH) - xp.multiply(doublings, ln2_low)
         series = horner(r, xp.multiply(r, c[13]) + c[12], c[11], c[10], c[9], c[8])
+        series = xp.by_precision(c[8], series)
         series = horner(r, horner(r, series, c[7], c[6], c[5], c[4]), c[3], c[2], c[1], c[0])
         return (series + series) * xp.power_of_two(doublings - 1.0)
 

@@ -32,7 +32,7 @@ def define(xp: Any, vectorized: Compiler, known: dict[str, Formula]) -> dict[str
         known[name] for name in ("side", "area", "fraction", "at_most")
     )
 
-    slant_weight = xp.constant(SLANT_WEIGHT)
+    atan2, slant_weight = known["atan2"], xp.constant(SLANT_WEIGHT)
 
     @vectorized
     def intersection(ax1: V, ay1: V, ax2: V, ay2: V, bx1: V, by1: V, bx2: V, by2: V) -> V:
@@ -51,7 +51,7 @@ def define(xp: Any, vectorized: Compiler, known: dict[str, Formula]) -> dict[str
     @vectorized
     def slant(x1: V, y1: V, x2: V, y2: V) -> V:
         width, height = side(x1, x2), side(y1, y2)
-        return xp.atan2(width, xp.where(width + height == 0.0, 1.0, height))
+        return atan2(width, xp.where(width + height == 0.0, 1.0, height))
 
     @vectorized
     def iou_of_areas(shared: V, a_area: V, b_area: V) -> V:

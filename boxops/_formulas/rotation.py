@@ -15,7 +15,7 @@ def define(xp: Any, vectorized: Compiler, known: dict[str, Formula]) -> dict[str
     at_least, cosine_and_sine, fraction, length = (
         known[name] for name in ("at_least", "cosine_and_sine", "fraction", "length")
     )
-    degrees_per_radian = xp.constant(180 / math.pi)
+    atan2, degrees_per_radian = known["atan2"], xp.constant(180 / math.pi)
 
     @vectorized
     def sides(width: V, height: V, angle: V) -> Any:
@@ -76,7 +76,7 @@ def define(xp: Any, vectorized: Compiler, known: dict[str, Formula]) -> dict[str
         flat = width == 0.0
         height = xp.where(flat, length(vx, vy), fraction(abs(ux * vy - uy * vx), width))
         rise, run = xp.where(flat, vx, 0.0 - uy), xp.where(flat, vy, ux)
-        angle = xp.atan2(rise, xp.where(width + height == 0.0, 1.0, run)) * degrees_per_radian
+        angle = atan2(rise, xp.where(width + height == 0.0, 1.0, run)) * degrees_per_radian
         return x1 + (x2 + x3 + x4) * 0.25, y1 + (y2 + y3 + y4) * 0.25, width, height, angle
 
     centre_to_start = moved_by(-0.5)

@@ -5,7 +5,9 @@ from collections.abc import Callable
 from typing import Any
 
 from .. import _formulas
+from .._formulas.activations import distribution_mean
 from .._formulas.overlap import MEASURES
+from . import arrays
 
 SHEAR = 0.318  # any slope that no common angle has
 
@@ -83,6 +85,15 @@ class Backend:
             outline(*_columns(first)), outline(*_columns(second)), float(epsilon)
         )
         return self._xp.astype(result, boxes1.dtype, copy=False)
+
+    def distribution_mean(self, logits: Any) -> Any:
+        return distribution_mean(self._xp, logits)
+
+    def distribution_of(self, distances: Any, bins: int) -> Any:
+        return arrays.distribution_of(self._xp, distances, bins)
+
+    def mask_bounds(self, masks: Any) -> Any:
+        return arrays.mask_bounds(self._xp, masks)
 
     def anchor_grid(self, xs: Any, ys: Any, shapes: Any) -> Any:
         x, y = self._xp.broadcast_arrays(xs[None, :, None], ys[:, None, None])

@@ -1,13 +1,14 @@
 """A network's output arrays, as the heads hold them: batched, strided and perhaps quantised."""
 
 import functools
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 from .. import _checks
 from .._arrays import STORED, Array, ArrayLike, Door, Route, shape_error
 
 COLUMNS = "logits", "objectness", "centerness"
+_OUTPUT = replace(STORED, reads_halves=True)
 
 
 @dataclass(frozen=True)
@@ -28,26 +29,23 @@ class Quantized:
 class Output:
     """A (B, N, K) view with a row for each anchor, and what its stored values stand for."""
 
-    __slots__ = "batched", "name", "quantized", "scale", "values", "zero"
+    __slots__ = "batched", "name", "scale", "values", "zero"
 
-    def __init__(
-        self, name: str, values: Array, batched: bool, quantized: bool, zero: float, scale: float
-    ) -> None:
+    def __init__(self, name: str, values: Array, batched: bool, zero: float, scale: float) -> None:
         self.name, self.values, self.batched = name, values, batched
-        self.quantized, self.zero, self.scale = quantized, zero, scale
+        self.zero, self.scale = zero, scale
 
     def viewed(self, values: Array) -> "Output":
-        return Output(self.name, values, self.batched, self.quantized, self.zero, self.scale)
+        return Output(self.name, values, self.batched, self.zero, self.scale)
 
     def columns(self, start: int, stop: int | None = None) -> "Output":
         return self.viewed(self.values[:, :, start:stop])
 
     def meaning(self, xp: Any, stored: Array) -> Array:
         """Some of the stored values as floats."""
-        if not self.quantized:
-            return stored
-        floats = stored if stored.dtype == xp.float64 else xp.astype(stored, xp.float32)
-        return (floats - self.zero) * self.scale
+        if stored.dtype != xp.float32 and stored.dtype != xp.float64:
+            stored = xp.astype(stored, xp.float32)
+        return (stored - self.zero) * self.scale if self.zero or self.scale != 1 else stored
 
     def number(self, *index: int) -> float:
         return (float(self.values[index]) - self.zero) * self.scale
@@ -58,7 +56,7 @@ class Output:
 
 @functools.cache
 def _door(names: tuple[str, ...]) -> Door:
-    return Door(dict.fromkeys(names, STORED), chooses=True)
+    return Door(dict.fromkeys(names, _OUTPUT), chooses=True)
 
 
 def stored_values(output: ArrayLike | Quantized) -> ArrayLike:
@@ -77,17 +75,15 @@ def enter(**given: ArrayLike | Quantized) -> tuple[Route, list[Output]]:
             values = values.reshape(0, 4)
         if values.ndim not in (2, 3):
             raise shape_error(name, "(rows, columns), with or without a batch axis", values.shape)
-        quantized, zero, scale = type(source) is Quantized, 0.0, 1.0
-        if quantized:
+        zero, scale = 0.0, 1.0
+        if type(source) is Quantized:
             zero = _checks.number(f"the zero point of {name}", source.zero_point, -1e18, 1e18)
             scale = _checks.number(f"the scale of {name}", source.scale, 1e-37, 1e37)
-        elif values.dtype != route.xp.float32 and values.dtype != route.xp.float64:
+        elif values.dtype not in (route.xp.float32, route.xp.float16, route.xp.float64):
             raise TypeError(
                 f"{name} holds integers. If it is quantised, pass "
                 "boxops.heads.Quantized(values, scale, zero_point); if not, convert it to floats"
             )
         batched = values.ndim == 3
-        outputs.append(
-            Output(name, values if batched else values[None], batched, quantized, zero, scale)
-        )
+        outputs.append(Output(name, values if batched else values[None], batched, zero, scale))
     return route, outputs

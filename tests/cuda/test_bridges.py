@@ -67,10 +67,11 @@ def test_each_function_is_listed_under_its_column(function):
         function(*calls.arguments(function, np.ndarray.tolist))
     listed = MANUAL.read_text("utf-8").partition("functions that choose are")[2].partition(".")[0]
     on_host = MANUAL.read_text("utf-8").partition("Sequential variants (")[2].partition(")")[0]
+    no_cuda = MANUAL.read_text("utf-8").partition("have no CUDA kernels")[0].rpartition("\n\n")[2]
     door, name = enter.call_args_list[0][0][0], f"`{function.__name__}`"
     assert (door._chooses, not door._cuda) == (
         name in listed + on_host,
-        name in on_host + "`box_hull`",
+        name in on_host + no_cuda,
     )
 
 

@@ -64,7 +64,7 @@ def _elementary(name: str) -> Any:
     return function
 
 
-floor, log, sqrt = map(_elementary, ("floor", "log", "sqrt"))
+floor, sqrt = map(_elementary, ("floor", "sqrt"))
 constant = float  # lanes round a scalar to their own dtype
 
 
@@ -83,16 +83,20 @@ def power_of_two(emit: Emitter) -> ir.Value:
     )
 
 
-@primitive(lambda y, x: Lanes(y.dtype))
-def atan2(emit: Emitter) -> ir.Value:
-    name = "atan2f" if emit.result.dtype == types.float32 else "atan2"
-    angles = emit.values[0]
-    for lane in map(ir.IntType(32), range(LANES)):
-        y, x = (emit.builder.extract_element(value, lane) for value in emit.values)
-        angle = emit.call(name, y.type, y, x)
-        angle.attributes.add("readnone")  # so that equal lanes share one call
-        angles = emit.builder.insert_element(angles, angle, lane)
-    return angles
+@primitive(lambda value: value)
+def exponent_of(emit: Emitter) -> ir.Value:
+    """The whole part of the binary logarithm of a positive number, by reading the bits."""
+    builder, (value,), limits = emit.builder, emit.values, np.finfo(emit.result.dtype.name)
+    whole, short = (ir.VectorType(ir.IntType(size), LANES) for size in (limits.bits, 32))
+    biased = builder.lshr(builder.bitcast(value, whole), whole(int(limits.nmant)))
+    exponent = builder.sub(builder.trunc(biased, short), short(int(limits.maxexp) - 1))
+    return builder.sitofp(exponent, value.type)
+
+
+@primitive(lambda single, double: double)
+def by_precision(emit: Emitter) -> ir.Value:
+    """The first in float32, and the second in float64. The other is never computed."""
+    return emit.operand(int(element(emit.result) == types.float64), emit.result)
 
 
 @primitive(lambda like, value: Lanes(getattr(like, "dtype", like)))
@@ -133,13 +137,16 @@ def _reduction(symbol: str) -> Any:
         value, count = emit.values[0], LANES
         while count := count // 2:
             low = emit.shuffle(value, value, range(count))
-            value = _pick(emit, symbol, low, emit.shuffle(value, value, range(count, 2 * count)))
+            high = emit.shuffle(value, value, range(count, 2 * count))
+            value = (
+                emit.builder.fadd(low, high) if symbol == "+" else _pick(emit, symbol, low, high)
+            )
         return emit.builder.extract_element(value, ir.IntType(32)(0))
 
     return reduce
 
 
-largest, smallest = _reduction(">"), _reduction("<")
+largest, smallest, total = map(_reduction, "><+")
 
 
 @primitive(lambda mask: types.int64)
@@ -153,6 +160,12 @@ def bits(emit: Emitter) -> ir.Value:
 def lowest_bit(emit: Emitter) -> ir.Value:
     """The position of the lowest set bit of a word that is not 0."""
     return emit.builder.cttz(emit.operand(0, types.int64), ir.IntType(1)(1))
+
+
+@primitive(lambda word: types.int64)
+def highest_bit(emit: Emitter) -> ir.Value:
+    leading = emit.builder.ctlz(emit.operand(0, types.int64), ir.IntType(1)(1))
+    return emit.builder.sub(leading.type(63), leading)
 
 
 @primitive(lambda word: types.int64)

@@ -28,6 +28,21 @@ class _LanesModel(models.PrimitiveModel):
         super().__init__(manager, lanes, ir.VectorType(element, LANES))
 
 
+class _Half(types.Number):
+    """The elements of a float16 array, which Numba lacks. They can only be loaded and widened."""
+
+    bitwidth = 16
+
+
+HALF = _Half("half")
+
+
+@register_model(_Half)
+class _HalfModel(models.PrimitiveModel):
+    def __init__(self, manager: Any, half: _Half) -> None:
+        super().__init__(manager, half, ir.IntType(16))
+
+
 def element(kind: types.Type) -> types.Type:
     return kind.dtype if isinstance(kind, Lanes) else types.unliteral(kind)
 
@@ -63,6 +78,12 @@ class Emitter:
     def convert(self, value: ir.Value, kind: types.Type, target: types.Type) -> ir.Value:
         if kind == target:
             return value
+        if kind == HALF:
+            single = self._widened(self.repeat(value, LANES))
+            value, kind = self.builder.extract_element(single, ir.IntType(32)(0)), types.float32
+            return self.convert(value, kind, target)
+        if kind == Lanes(HALF):
+            return self.convert(self._widened(value), Lanes(types.float32), target)
         if isinstance(kind, Lanes):
             if kind.dtype in types.real_domain and target.dtype in types.real_domain:
                 convert = (
@@ -77,6 +98,28 @@ class Emitter:
             return convert(value, self.context.get_value_type(target))
         value = self.context.cast(self.builder, value, kind, element(target))
         return self.repeat(value, LANES) if isinstance(target, Lanes) else value
+
+    def _widened(self, halves: ir.Value) -> ir.Value:
+        builder, singles = self.builder, ir.VectorType(ir.FloatType(), LANES)
+        if "+f16c" in self.context.codegen().magic_tuple()[2]:
+            return builder.fpext(
+                builder.bitcast(halves, ir.VectorType(ir.HalfType(), LANES)), singles
+            )
+        # Elsewhere LLVM may call a runtime library that Numba does not load, so move the bits.
+        word = ir.VectorType(ir.IntType(32), LANES)
+        signed = builder.sext(halves, word)
+        size = builder.and_(signed, word(0x7FFF))
+        is_finite = builder.icmp_signed("<", size, word(0x7C00))
+        bias = builder.select(is_finite, word(112 << 23), word(224 << 23))
+        subnormal = builder.fmul(builder.sitofp(size, singles), singles(2.0**-24))
+        magnitude = builder.select(
+            builder.icmp_signed("<", size, word(0x400)),
+            builder.bitcast(subnormal, word),
+            builder.add(builder.shl(size, word(13)), bias),
+        )
+        return builder.bitcast(
+            builder.or_(magnitude, builder.and_(signed, word(-(2**31)))), singles
+        )
 
     def repeat(self, value: ir.Value, count: int) -> ir.Value:
         blank = ir.Constant(ir.VectorType(value.type, count), None)

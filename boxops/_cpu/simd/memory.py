@@ -113,12 +113,26 @@ def load_part(emit: Emitter) -> ir.Value:
     return _load_rows(emit, 1)
 
 
-@primitive(lambda array, row, count: types.UniTuple(Lanes(array.dtype), 4))
-def load_boxes(emit: Emitter) -> ir.Value:
-    """The four columns of up to `count` rows, and empty boxes in the lanes past them."""
-    rows = _load_rows(emit, 4)
-    columns = [emit.shuffle(rows, rows, range(column, 4 * LANES, 4)) for column in range(4)]
-    return emit.context.make_tuple(emit.builder, emit.result, columns)
+def _columns_loader(width: int) -> Any:
+    @primitive(lambda array, row, count: types.UniTuple(Lanes(array.dtype), width))
+    def load_columns(emit: Emitter) -> ir.Value:
+        """The columns of up to `count` rows, and 0 in the lanes past them."""
+        rows = _load_rows(emit, width)
+        columns = [emit.shuffle(rows, rows, range(at, width * LANES, width)) for at in range(width)]
+        return emit.context.make_tuple(emit.builder, emit.result, columns)
+
+    return load_columns
+
+
+load_boxes, load_points = _columns_loader(4), _columns_loader(2)
+
+
+@primitive(lambda array, index: types.int64)
+def nonzero_bits(emit: Emitter) -> ir.Value:
+    """A bit for each of 64 integers, with the first in the lowest."""
+    address = _vector_address(emit, emit.operand(1, types.int64), _INDEX(64), 64)
+    values = emit.builder.load(address, align=1)
+    return emit.builder.bitcast(emit.builder.icmp_unsigned("!=", values, values.type(None)), _INDEX)
 
 
 def _literal(number: Any) -> int:
