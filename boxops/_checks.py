@@ -96,7 +96,7 @@ def choice(name: str, value: Any, allowed: Collection[str | None]) -> Any:
 
 
 def box_format(name: str, fmt: Any) -> str:
-    return choice(name, fmt, ROW_LENGTHS)
+    return fmt if type(fmt) is str and fmt in ROW_LENGTHS else choice(name, fmt, ROW_LENGTHS)
 
 
 def length_error(name: str, values: Any, boxes: Any) -> ValueError:

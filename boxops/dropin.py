@@ -15,6 +15,7 @@ from ._arrays import (
     BOX_LIST,
     CLASS_IDS,
     NUMBERS,
+    OUTPUT,
     SCORES,
     Array,
     ArrayLike,
@@ -36,7 +37,7 @@ _OPENCV = Door({"bboxes": BOX_LIST, "scores": SCORES}, chooses=True, cuda=False)
 _OPENCV_BATCHED = Door(
     {"bboxes": BOX_LIST, "scores": SCORES, "class_ids": CLASS_IDS}, chooses=True, cuda=False
 )
-_ONNX = Door({"boxes": NUMBERS, "scores": NUMBERS}, chooses=True, cuda=False)
+_ONNX = Door({"boxes": NUMBERS, "scores": OUTPUT}, chooses=True, cuda=False)
 
 
 @outside_graphs
@@ -135,6 +136,8 @@ def onnx_nms(
     images, count, _ = given.shape
     if scores.ndim != 3 or scores.shape[::2] != (images, count):
         raise shape_error("scores", f"({images}, C, {count})", scores.shape)
+    if scores.dtype.char not in "ef":
+        given = given.astype(np.float64, copy=False)
     corners = route.backend.map_boxes(
         "cxcywh_to_xyxy" if center_point_box else "ordered", (given,), (), given.shape
     )

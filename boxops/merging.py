@@ -7,7 +7,6 @@ import numpy as np
 from . import _checks
 from ._arrays import BOX_LIST, CLASS_IDS, Array, ArrayLike, Door, outside_graphs
 from ._candidates import WORKING_SCORES, enter_on_host
-from .suppression import batched_nms, nms
 
 
 @outside_graphs
@@ -30,32 +29,15 @@ def weighted_nms(
     threshold = _checks.number("iou_threshold", iou_threshold, 0, 1)
     floor = _checks.number("score_threshold", score_threshold, 0)
     route, boxes, scores, idxs, keypoints = enter_on_host(boxes, scores, idxs, keypoints)
-    if idxs is None:
-        kept = nms(boxes, scores, threshold, score_threshold=floor, max_output=max_output)
-    else:
-        kept = batched_nms(
-            boxes, scores, idxs, threshold, score_threshold=floor, max_output=max_output
-        )
-    _finite_weights("scores", scores)
-    owners = route.backend.keepers(boxes, idxs, kept, threshold)
-    weights = np.where(scores > min(floor, float(np.finfo(scores.dtype).max)), scores, 0).astype(
-        np.float64
-    )
-    owners[weights == 0] = len(kept)
+    cap = len(boxes) if max_output is None else _checks.count("max_output", max_output)
+    kept = route.backend.nms(boxes, scores, idxs, threshold, floor, min(cap, len(boxes)))
+    if kept is None or not scores.max(initial=0) < np.inf:
+        _checks.finite_boxes("boxes", boxes)
+        _checks.ordered_scores("scores", scores)
+        _finite_weights("scores", scores)
     averaged = (boxes,) if keypoints is None else (boxes, keypoints)
-    means = (_means(values, weights, owners, len(kept)) for values in averaged)
+    means = route.backend.kept_means(averaged, scores, idxs, kept, threshold, floor)
     return tuple(map(route.restore, (kept, *means)))
-
-
-def _means(values: Array, weights: Array, groups: Array, count: int) -> Array:
-    """The weighted mean of the rows of each group below `count`."""
-    width = int(np.prod(values.shape[1:]))
-    values, weights, groups = (each[groups < count] for each in (values, weights, groups))
-    cells = (groups[:, None] * width + np.arange(width)).ravel()
-    weighted = (values.reshape(len(values), width) * weights[:, None]).ravel()
-    sums = np.bincount(cells, weighted, count * width)[: count * width].reshape(count, width)
-    totals = np.bincount(groups, weights, count)[:count, None]
-    return (sums / totals).astype(values.dtype).reshape(count, *values.shape[1:])
 
 
 def _finite_weights(name: str, scores: Array) -> None:

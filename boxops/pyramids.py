@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from . import _checks
-from ._arrays import Array, arrays_like
+from ._arrays import Array, arrays_like, float_like
 from .anchors import NUMPY_FLOAT32
 
 
@@ -108,16 +108,15 @@ def anchor_points(
     """
     strides = _checks.positive_numbers("strides", strides)
     grids = _grids(feature_sizes, strides, offset)
-    _checks.result_shape((sum(len(xs) * len(ys) for xs, ys in grids), 2))
-    counts = [len(xs) * len(ys) for xs, ys in grids]
-    points, each = np.empty((sum(counts), 2)), np.empty(sum(counts))
-    for (xs, ys), stride, stop in zip(grids, strides, accumulate(counts), strict=True):
-        span = slice(stop - len(xs) * len(ys), stop)
-        level = points[span].reshape(len(ys), len(xs), 2)
-        level[..., 0], level[..., 1], each[span] = xs, ys[:, None], stride
-    route, (points, each) = arrays_like(
-        "like", NUMPY_FLOAT32 if like is None else like, points, each
-    )
+    counts, like = [len(xs) * len(ys) for xs, ys in grids], NUMPY_FLOAT32 if like is None else like
+    shape, dtype = _checks.result_shape((sum(counts), 2)), float_like("like", like)
+    # A point is one complex number here, as NumPy is slow at rows of two.
+    points, each = np.empty(shape, dtype), np.repeat(np.array(strides, dtype), counts)
+    pairs = points.view(np.result_type(dtype, 1j))
+    for (xs, ys), stop in zip(grids, accumulate(counts), strict=True):
+        level = pairs[stop - len(xs) * len(ys) : stop].reshape(len(ys), len(xs))
+        level[...], level.imag = xs.astype(pairs.dtype), ys.astype(dtype)[:, None]
+    route, (points, each) = arrays_like("like", like, points, each)
     return route.restore(points), route.restore(each)
 
 

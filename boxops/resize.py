@@ -1,13 +1,13 @@
 """How an image was fitted to a network's input, and the way there and back for coordinates."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Literal
 
 from . import _checks
 from ._arrays import NUMBERS, Array, ArrayLike, Door, shape_error
 
-_COORDINATES = Door({"coordinates": NUMBERS})
+_COORDINATES = Door({"coordinates": replace(NUMBERS, reads_spaced=True)})
 
 
 @dataclass(frozen=True, init=False)

@@ -42,13 +42,13 @@ def tile_grid(
     if len(shared) not in (1, 2):
         raise ValueError(f"overlap must be one number or two, got {shared}")
     steps = [_step(*each) for each in zip(tile, (shared[0], shared[-1]), strict=True)]
-    sides = np.minimum(image, tile)
-    lasts = (image - sides).tolist()
-    rows, columns = (-(-last // step) + 1 for last, step in zip(lasts, steps, strict=True))
+    (height, width), (bottom, right) = map(min, image, tile), image
+    rows, columns = -((height - bottom) // steps[0]) + 1, -((width - right) // steps[1]) + 1
     tiles = np.empty(_checks.result_shape((rows, columns, 4)), np.int64)
-    tiles[..., 0] = np.minimum(np.arange(columns) * steps[1], lasts[1])
-    tiles[..., 1] = np.minimum(np.arange(rows) * steps[0], lasts[0])[:, None]
-    tiles[..., 2:] = tiles[..., :2] + sides[::-1]
+    xs, ys = np.arange(0, columns * steps[1], steps[1]), np.arange(0, rows * steps[0], steps[0])
+    xs[-1], ys[-1] = right - width, bottom - height
+    planes = tiles.T
+    planes[0], planes[1], planes[2], planes[3] = xs[:, None], ys, xs[:, None] + width, ys + height
     tiles = tiles.reshape(-1, 4)
     return tiles if like is None else indices_like("like", like, tiles)
 

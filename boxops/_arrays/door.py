@@ -102,9 +102,13 @@ class Door:
                 return []
             given.append(value.dtype)
         arrays, plans = [], given and dtypes.plans(self._roles, default_float, *given)
-        for value, (dtype, stays_strided, may_round) in zip(values, plans):  # noqa: B905
+        for value, (dtype, strided, spaced, may_round) in zip(values, plans):  # noqa: B905
             if value.dtype is dtype and (
-                value.flags.carray or (stays_strided and value.flags.aligned)
+                (flags := value.flags).carray
+                or (
+                    flags.aligned
+                    and (strided or (spaced and value.strides[-1:] == (dtype.itemsize,)))
+                )
             ):
                 arrays.append(value)
             elif not value.size:  # which does not widen its company
@@ -215,14 +219,23 @@ def _shaped(name: str, role: Role, array: Any, is_lazy: bool) -> Any:
     return array
 
 
+def float_like(name: str, like: Any) -> Any:
+    """The NumPy type of the floats that an array is computed in."""
+    if type(like) is ndarray and like.dtype is _FLOAT32:
+        return _FLOAT32
+    library, _, (like,) = _gather([name], [like])
+    is_float = library.xp.isdtype(like.dtype, "real floating")
+    bits = library.xp.finfo(like.dtype if is_float else library.default_float()).bits
+    return np.float64 if bits >= 64 else np.float32
+
+
 def arrays_like(name: str, like: Any, *values: Any) -> tuple[Route, Sequence[Any]]:
     """The route of `like`, and NumPy `values` as its arrays, in the dtype that it computes in."""
-    library, device, (like,) = _gather([name], [like])
-    dtype = (
-        like.dtype if library.xp.isdtype(like.dtype, "real floating") else library.default_float()
-    )
-    double = library.xp.finfo(dtype).bits >= 64
-    values = tuple(value.astype(np.float64 if double else np.float32) for value in values)
+    dtype = float_like(name, like)
+    values = tuple(value.astype(dtype, copy=False) for value in values)
+    if type(like) is ndarray:
+        return NUMPY_ROUTE, values
+    library, device, _ = _gather([name], [like])
     route = library.route([], device, chooses=False)
     with route.scope():
         return route, [library.from_numpy(route, value, device) for value in values]

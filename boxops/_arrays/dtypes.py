@@ -119,6 +119,7 @@ class Plan(NamedTuple):
 
     dtype: Any
     stays_strided: bool
+    stays_spaced: bool
     may_round: bool  # integers on their way to float32
 
 
@@ -136,7 +137,7 @@ def plans(roles: tuple[Role, ...], default_float: Any, *given: Any) -> list[Plan
     for (role, own), sample in zip(samples, settled, strict=True):
         dtype = own if role.reads_halves and own == np.float16 else sample.dtype
         may_round = own.kind in "iu" and own.itemsize > 2 and dtype == np.float32
-        found[role, own] = Plan(dtype, role.dtype == "stored", may_round)
+        found[role, own] = Plan(dtype, role.dtype == "stored", role.reads_spaced, may_round)
     return [found[pair] for pair in pairs]
 
 

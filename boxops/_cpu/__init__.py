@@ -16,7 +16,7 @@ from .matching.task_aligned import task_aligned
 from .nms import nms
 from .nms.adaptive import adaptive_nms
 from .nms.decay import matrix_decay, soft_nms
-from .nms.merging import fuse, keepers
+from .nms.merging import fuse, kept_means
 from .nms.per_class import nms_per_class
 from .pairwise import pairwise
 from .ranking import rank
@@ -42,7 +42,7 @@ __all__ = [
     "hard_negatives",
     "in_row_order",
     "join",
-    "keepers",
+    "kept_means",
     "large_enough",
     "map_boxes",
     "map_rotated",

@@ -9,52 +9,58 @@ from .compiler import OutReals, StridedScoreRows, UncheckedKernel
 from .simd import (
     LANES,
     broadcast,
-    cast,
-    item,
     lane_numbers,
     largest,
     load,
     load_part,
+    load_spaced,
     maximum,
-    set_item,
     store,
     store_rows,
+    store_spaced,
     where,
 )
 
 SOURCES = frozenset(map(np.dtype, ("float16", "float32", "float64", "int32", "int64")))
+BLOCK = 64  # rows whose columns are copied one after another
 
 
 @UncheckedKernel
 def _copy_rows(source: StridedScoreRows, out: OutReals, start: int, stop: int) -> float:
+    """Returns the largest magnitude, if the source holds integers."""
     width, top = source.shape[1], broadcast(out, 0.0)
-    zero = largest(top)
     row_step, step = source.strides[0] // source.itemsize, source.strides[1] // source.itemsize
-    if step != 1 or row_step < width:
-        for row in range(start, stop):
+    if step != 1 or row_step < width or width == 1 < row_step:
+        for block in range(start, stop, BLOCK):
             for column in range(width):
-                value = cast(zero, item(source, row * row_step + column * step))
-                set_item(out, row * width + column, value)
-                top = maximum(top, abs(value))
+                for row in range(block, min(block + BLOCK, stop), LANES):
+                    first, left = row * row_step + column * step, stop - row
+                    values = broadcast(out, load_spaced(source, first, row_step, left, 1)[0])
+                    if width == 1:
+                        store_rows(out, row, left, values)
+                    else:
+                        store_spaced(out, row * width + column, width, left, values)
+                    top = maximum(abs(values), top)
         return largest(top)
     first, at, end = start * row_step, start * width, stop * width
     last = (stop - 1) * row_step + width
+    run = width
     if row_step == width:
-        width = row_step = end - at
+        run = row_step = LANES
     # Whole vectors run over into the next row, which then overwrites the excess.
-    if width <= LANES:
-        own = lane_numbers() < width
+    if run <= LANES:
         while at + LANES <= end:
             values = broadcast(out, load(source, first))
             store(out, at, values)
-            top = maximum(where(own, abs(values), 0.0), top)
-            first, at = first + row_step, at + width
+            top = maximum(abs(values), top)
+            first, at = first + row_step, at + run
+        top = where(lane_numbers() < run, top, 0.0)
     while at < end:
-        for column in range(0, width, LANES):
+        for column in range(0, run, LANES):
             values = broadcast(out, load_part(source, first + column, last - first - column))
             store_rows(out, at + column, end - at - column, values)
-            top = maximum(where(lane_numbers() < min(width - column, LANES), abs(values), 0.0), top)
-        first, at = first + row_step, at + width
+            top = maximum(where(lane_numbers() < min(run - column, LANES), abs(values), 0.0), top)
+        first, at = first + row_step, at + run
     return largest(top)
 
 

@@ -6,20 +6,17 @@ from typing import Any
 import numpy as np
 
 from .._threads import workers
-from .compiler import FORMULAS, OutReals, OutRows, Real, Reals, Rows, UncheckedKernel
+from .compiler import FORMULAS, OutReals, OutRows, Real, Reals, Rows, UncheckedKernel, inlined
 from .simd import (
     LANES,
     broadcast,
     item,
-    lane_numbers,
-    largest,
     load_part,
     load_points,
+    load_spaced,
     maximum,
     set_item,
     store_rows,
-    total,
-    where,
 )
 
 at_least, at_most, exp = FORMULAS["at_least"], FORMULAS["at_most"], FORMULAS["exp"]
@@ -44,24 +41,34 @@ def cells(points: Any, strides: Any) -> Any:
     return out
 
 
+@inlined
+def _held(logits: Any, limit: Any) -> Any:
+    return at_most(at_least(logits, -limit), limit)
+
+
 @UncheckedKernel
 def _mean_bins(logits: Rows, limit: Real, out: OutReals, start: int, stop: int) -> None:
+    """Each lane has a row of its own, whose bins are read four at a time."""
     bins = logits.shape[1]
-    for row in range(start, stop):
-        highest = broadcast(out, -limit)
-        for at in range(0, bins, LANES):
-            logit = load_part(logits, row * bins + at, logits.size - row * bins - at)
-            highest = maximum(where(lane_numbers() < bins - at, logit, -limit), highest)
-        set_item(out, row, largest(at_most(highest, limit)))
-    # A pass of its own, so that no row waits for its maximum.
-    for row in range(start, stop):
+    for row in range(start, stop, LANES):
+        first, left, highest = row * bins, stop - row, broadcast(out, -limit)
+        for at in range(0, bins - 3, 4):
+            a, b, c, d = load_spaced(logits, first + at, bins, left, 4)
+            highest = maximum(maximum(maximum(a, b), maximum(c, d)), highest)
+        for at in range(bins & -4, bins):
+            highest = maximum(load_spaced(logits, first + at, bins, left, 1)[0], highest)
+        highest = at_most(highest, limit)
         mass = moment = broadcast(out, 0.0)
-        for at in range(0, bins, LANES):
-            logit = load_part(logits, row * bins + at, logits.size - row * bins - at)
-            power = exp(at_most(at_least(logit, -limit), limit) - item(out, row))
-            power = where(lane_numbers() < bins - at, power, 0.0)
-            mass, moment = mass + power, moment + power * (lane_numbers() + at)
-        set_item(out, row, total(moment) / total(mass))
+        for at in range(0, bins - 3, 4):
+            a, b, c, d = load_spaced(logits, first + at, bins, left, 4)
+            a, b = exp(_held(a, limit) - highest), exp(_held(b, limit) - highest)
+            c, d = exp(_held(c, limit) - highest), exp(_held(d, limit) - highest)
+            part = (a + b) + (c + d)
+            mass, moment = mass + part, moment + (part * at + (b + c * 2.0 + d * 3.0))
+        for at in range(bins & -4, bins):
+            a = exp(_held(load_spaced(logits, first + at, bins, left, 1)[0], limit) - highest)
+            mass, moment = mass + a, moment + a * at
+        store_rows(out, row, left, moment / mass)
 
 
 def distribution_mean(logits: Any) -> Any:

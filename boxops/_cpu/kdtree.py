@@ -1,12 +1,13 @@
 """A k-d tree of boxes, with `LANES` children to a node and `LANES` boxes to a leaf."""
 
+import functools
 import math
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from .arranging import arrange
-from .compiler import FORMULAS, Ints, Kernel, OutReals, Rows, inlined
+from .arranging import arrange, as_they_lie
+from .compiler import FORMULAS, Ints, OutReals, Rows, UncheckedKernel, inlined
 from .simd import (
     LANES,
     bits,
@@ -17,10 +18,12 @@ from .simd import (
     lowest_bit,
     set_item,
     smallest,
+    store,
     where,
 )
 
 NODE = 6 * LANES  # for each child: its hull, and its smallest and largest area
+FEW_BOXES = 32  # which take longer to arrange than to search in any order
 
 area = FORMULAS["area"]
 
@@ -57,9 +60,11 @@ def _load_node(nodes: Any, node: int) -> Any:
     )
 
 
-@Kernel
+@UncheckedKernel
 def _bound(boxes: Rows, levels: Ints, nodes: OutReals) -> None:
     """Fill in the nodes from the leaves up. Missing children stay NaN, which fits no query."""
+    for at in range(0, len(nodes), LANES):
+        store(nodes, at, math.nan)
     for row in range(0, len(boxes), LANES):
         box = load_boxes(boxes, row, len(boxes) - row)
         areas = area(*box)
@@ -92,15 +97,21 @@ def leaves_in_reach(nodes: Any, levels: Any, near: Any, queue: Any) -> tuple[int
 
 def build(boxes: Any) -> Tree:
     """Index one or more finite boxes. The array is used up."""
-    return index(*arrange(boxes))
+    return index(*(arrange if len(boxes) > FEW_BOXES else as_they_lie)(boxes))
 
 
 def index(boxes: Any, rows: Any) -> Tree:
     leaves = -(-len(boxes) // LANES)
+    levels, count = _levels(leaves)
+    nodes = np.empty(count * NODE, boxes.dtype)
+    _bound[boxes.dtype](boxes, levels, nodes)
+    return Tree(boxes, rows, nodes, levels, np.empty(count + leaves, np.int64))
+
+
+@functools.lru_cache(64)
+def _levels(leaves: int) -> tuple[Any, int]:
+    """Where each level starts, and the number of nodes."""
     sizes = [-(-leaves // LANES)]
     while sizes[-1] > 1:
         sizes.append(-(-sizes[-1] // LANES))
-    levels = np.cumsum([0, *sizes], dtype=np.int64)
-    nodes = np.full(levels[-1] * NODE, np.nan, boxes.dtype)
-    _bound[boxes.dtype](boxes, levels, nodes)
-    return Tree(boxes, rows, nodes, levels, np.empty(levels[-1] + leaves, np.int64))
+    return np.cumsum([0, *sizes], dtype=np.int64), sum(sizes)

@@ -7,9 +7,18 @@ import numpy as np
 
 from .._layout import as_cycles
 from .._threads import workers
-from .compiler import FORMULAS, OutReals, Rows, kernel_family, parameters, unchecked_family
+from .compiler import (
+    FORMULAS,
+    OutReals,
+    Rows,
+    SpacedRows,
+    inlined,
+    kernel_family,
+    parameters,
+    unchecked_family,
+)
 from .shapes import rows_from
-from .simd import LANES, as_doubles, gather, load_boxes, store_rows
+from .simd import LANES, as_doubles, gather, load_boxes, load_spaced, store_rows
 
 
 @unchecked_family
@@ -17,20 +26,37 @@ def _map_kernel(name: str, paired: bool, constant_count: int) -> Callable[..., N
     formula = FORMULAS[name]
     Constants: Any = parameters(constant_count)
 
+    @inlined
+    def write(out: Any, row: int, count: int, box: Any, other: Any, constants: Any) -> None:
+        if paired:
+            store_rows(out, row, count, formula(*(box + other + constants)))
+        else:
+            store_rows(out, row, count, formula(*(box + constants)))
+
     def map_rows(
-        first: Rows, second: Rows, constants: Constants, out: OutReals, start: int, stop: int
+        first: SpacedRows,
+        second: SpacedRows,
+        constants: Constants,
+        out: OutReals,
+        start: int,
+        stop: int,
     ) -> None:
+        step, other_step = first.strides[0] // out.itemsize, second.strides[0] // out.itemsize
         # An input that is shorter than the output repeats, as anchors do along a batch.
         while start < stop:
             first_row, second_row = start % len(first), start % len(second)
             run = min(min(len(first) - first_row, len(second) - second_row), stop - start)
-            for row in range(0, run, LANES):
-                box = load_boxes(first, first_row + row, run - row)
-                if paired:
-                    other = load_boxes(second, second_row + row, run - row)
-                    store_rows(out, start + row, run - row, formula(*(box + other + constants)))
-                else:
-                    store_rows(out, start + row, run - row, formula(*(box + constants)))
+            whole = run & -LANES if step == 4 == other_step else 0
+            for row in range(0, whole, LANES):
+                box = load_boxes(first, first_row + row, LANES)
+                other = load_boxes(second, second_row + row, LANES)
+                write(out, start + row, LANES, box, other, constants)
+            for row in range(whole, run, LANES):
+                box = load_spaced(first, (first_row + row) * step, step, run - row, 4)
+                other = load_spaced(
+                    second, (second_row + row) * other_step, other_step, run - row, 4
+                )
+                write(out, start + row, run - row, box, other, constants)
             start += run
 
     return map_rows

@@ -69,11 +69,11 @@ def formulas(real: Any) -> dict[str, Any]:
         return value
 
     @device_rawkernel
-    def by_precision(short: V, full: V) -> V:
+    def by_precision(narrow: V, wide: V) -> V:
         if is_single:  # noqa: SIM108 (cupyx.jit has no conditional expression on a constant)
-            value = real(short)
+            value = real(narrow)
         else:
-            value = real(full)
+            value = real(wide)
         return value
 
     functions = SimpleNamespace(

@@ -1,14 +1,13 @@
 """A network's output arrays, as the heads hold them: batched, strided and perhaps quantised."""
 
 import functools
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any
 
 from .. import _checks
-from .._arrays import STORED, Array, ArrayLike, Door, Route, shape_error
+from .._arrays import OUTPUT, Array, ArrayLike, Door, Route, shape_error
 
 COLUMNS = "logits", "objectness", "centerness"
-_OUTPUT = replace(STORED, reads_halves=True)
 
 
 @dataclass(frozen=True)
@@ -56,7 +55,7 @@ class Output:
 
 @functools.cache
 def _door(names: tuple[str, ...]) -> Door:
-    return Door(dict.fromkeys(names, _OUTPUT), chooses=True)
+    return Door(dict.fromkeys(names, OUTPUT), chooses=True)
 
 
 def stored_values(output: ArrayLike | Quantized) -> ArrayLike:

@@ -71,7 +71,8 @@ def _survivors(
     """The first `cap` of the ranked candidates that nothing suppresses."""
     if len(order) <= CLASS_BATCH and shapes.rotated:
         return tree.survivors(shapes, order, classes, metric, threshold)[:cap]
-    if len(order) <= sieve.MAX_BOXES and not shapes.rotated:
+    most = sieve.MAX_BOXES if len(classes) else sieve.MAX_CROWDED_BOXES
+    if len(order) <= most and not shapes.rotated:
         kept = sieve.survivors(shapes.hulls, order, classes, metric, threshold, cap)
         if kept is not None:
             return kept

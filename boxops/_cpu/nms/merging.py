@@ -1,10 +1,23 @@
 """Which boxes belong together, for the methods that average boxes instead of dropping them."""
 
+import math
 from typing import Any
 
 import numpy as np
 
-from ..compiler import FORMULAS, Ints, Kernel, OutInt32s, OutInts, OutReals, Real, Reals, Rows
+from ..compiler import (
+    FORMULAS,
+    Ints,
+    Kernel,
+    OutDoubleRows,
+    OutInt32s,
+    OutInts,
+    OutReals,
+    OutRows,
+    Real,
+    Reals,
+    Rows,
+)
 from ..kdtree import build, leaves_in_reach
 from ..packs import PACK, box_at, load_pack, overlaps, packed_box
 from ..reach import reach
@@ -43,7 +56,7 @@ def _find_keepers(
                     set_item(owners, index, min(rank, item(owners, index)))
 
 
-def keepers(boxes: Any, classes: Any, kept: Any, threshold: float) -> Any:
+def _keepers(boxes: Any, classes: Any, kept: Any, threshold: float) -> Any:
     """For each box, the place in `kept` of itself or its first suppressor, or else len(kept)."""
     owners = np.full(len(boxes), len(kept), np.int64)
     if len(kept):
@@ -52,6 +65,36 @@ def keepers(boxes: Any, classes: Any, kept: Any, threshold: float) -> Any:
         tree = build(boxes.take(kept, axis=0))
         _find_keepers[boxes.dtype](*tree, kept, boxes, classes, threshold, owners)
     return owners
+
+
+@Kernel
+def _average(
+    values: Rows, scores: Reals, floor: Real, owners: Ints, sums: OutDoubleRows, means: OutRows
+) -> None:
+    """The zeroed `sums` have one column more than `means`, for the weights."""
+    width = values.shape[1]
+    for row in range(len(values)):
+        owner, weight = item(owners, row), np.float64(item(scores, row))
+        if weight > floor and owner < len(means):
+            for column in range(width):
+                sums[owner, column] += values[row, column] * weight
+            sums[owner, width] += weight
+    for owner in range(len(means)):
+        for column in range(width):
+            means[owner, column] = sums[owner, column] / sums[owner, width]
+
+
+def kept_means(
+    arrays: Any, scores: Any, classes: Any, kept: Any, threshold: float, floor: float
+) -> list[Any]:
+    """Weighted means over each kept box and those it suppresses. The first array is the boxes."""
+    owners, means = _keepers(arrays[0], classes, kept, threshold), []
+    for values in arrays:
+        width = math.prod(values.shape[1:])
+        sums, mean = np.zeros((len(kept), width + 1)), np.empty((len(kept), width), values.dtype)
+        _average[mean.dtype](values.reshape(len(values), width), scores, floor, owners, sums, mean)
+        means.append(mean.reshape(len(kept), *values.shape[1:]))
+    return means
 
 
 @Kernel

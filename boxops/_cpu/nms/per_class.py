@@ -4,69 +4,103 @@ from typing import Any
 
 import numpy as np
 
-from ..compiler import Kernel, OutInts, OutReals, OutRows, Real, Rows
-from ..simd import LANES, bits, item, load, lowest_bit, set_item
-from . import nms
+from ..compiler import (
+    Kernel,
+    OutIntRows,
+    OutInts,
+    OutReals,
+    OutRows,
+    Real,
+    Rows,
+    StridedScoreRows,
+    inlined,
+)
+from ..simd import LANES, bits, broadcast, cast, copy_box, item, load, lowest_bit, set_item
+from . import nms, scan
 
 STEP = 4 * LANES
 
+_scan = inlined(scan.scanning("iou"))
+
+
+@inlined
+def _candidates(
+    boxes: Any, scores: Any, row: int, floor: Any, places: Any, some: Any, values: Any
+) -> int:
+    """Copy out the candidates of a row, NaN included, and return their number."""
+    first, step = row * scores.strides[0] // scores.itemsize, scores.strides[1] // scores.itemsize
+    count, found = len(boxes), 0
+    for start in range(0, count, STEP):
+        passing = 0
+        if step == 1 and start + STEP <= count:
+            for at in range(0, STEP, LANES):
+                passing |= bits(broadcast(floor, load(scores, first + start + at)) <= floor) << at
+            passing ^= (1 << STEP) - 1
+        else:
+            for place in range(start, min(start + STEP, count)):
+                score = cast(floor, item(scores, first + place * step))
+                passing |= (not score <= floor) << (place - start)
+        while passing:
+            place, passing = start + lowest_bit(passing), passing & (passing - 1)
+            set_item(places, found, place)
+            set_item(values, found, item(scores, first + place * step))
+            copy_box(some, found, boxes, place)
+            found += 1
+    return found
+
 
 @Kernel
-def _next_class(
+def _select_few(
     boxes: Rows,
-    scores: Rows,
+    scores: StridedScoreRows,
     first: int,
+    threshold: Real,
     floor: Real,
+    cap: int,
     places: OutInts,
     some: OutRows,
     values: OutReals,
-) -> tuple[int, int]:
-    """Copy out the next row that has candidates, NaN included. Returns it and their number."""
-    count = len(boxes)
+    kept: OutInts,
+    selected: OutIntRows,
+) -> tuple[int, int, int]:
+    """Settle rows until one has many candidates or a bad one, or `selected` may run full.
+
+    Returns the number selected, that row, and the number of its candidates.
+    """
+    total = 0
     for row in range(first, len(scores)):
-        found = 0
-        for start in range(0, count, STEP):
-            passing = 0
-            if start + STEP <= count:  # most steps hold nothing, and cost one branch
-                failing = load(scores, row * count + start) <= floor
-                for at in range(LANES, STEP, LANES):
-                    failing = failing & (load(scores, row * count + start + at) <= floor)
-                if bits(failing) == 255:
-                    continue
-            for place in range(start, min(start + STEP, count)):
-                passing |= (not item(scores, row * count + place) <= floor) << (place - start)
-            while passing:
-                place = start + lowest_bit(passing)
-                passing &= passing - 1
-                set_item(places, found, place)
-                set_item(values, found, item(scores, row * count + place))
-                for corner in range(4):
-                    set_item(some, 4 * found + corner, item(boxes, 4 * place + corner))
-                found += 1
-        if found:
-            return row, found
-    return len(scores), 0
+        found = _candidates(boxes, scores, row, floor, places, some, values)
+        if found > min(scan.MAX_BOXES, len(selected) - total):
+            return total, row, found
+        count = _scan(some, values[:found], places[:0], threshold, floor, cap, kept)
+        if count < 0:
+            return total, row, found
+        for at in range(count):
+            selected[total + at, 1], selected[total + at, 2] = row, item(places, item(kept, at))
+        total += count
+    return total, len(scores), 0
 
 
 def nms_per_class(boxes: Any, scores: Any, threshold: float, floor: float, cap: int) -> Any:
-    """(K, 3) rows of (0, class, box), by class and then best first, or None for a bad candidate."""
-    count, kernel = len(boxes), _next_class[boxes.dtype]
+    """(K, 3) rows whose last columns are class and box, by class and then best first.
+
+    `scores` may have any strides and dtype. A bad candidate gives None.
+    """
+    count, kernel = len(boxes), _select_few[boxes.dtype, scores.dtype]
     places, some, values = (
         np.empty(count, np.int64),
         np.empty_like(boxes),
         np.empty(count, boxes.dtype),
     )
-    row, rows, parts = -1, [], []
-    while row + 1 < len(scores):
-        row, found = kernel(boxes, scores, row + 1, floor, places, some, values)
-        kept = nms(some[:found], values[:found], None, threshold, floor, cap)
-        if kept is None:
-            return None
-        rows.append(row)
-        parts.append(places[kept])
-    selected, start = np.zeros((sum(map(len, parts)), 3), np.int64), 0
-    for row, part in zip(rows, parts, strict=True):
-        selected[start : start + len(part), 1] = row
-        selected[start : start + len(part), 2] = part
-        start += len(part)
-    return selected
+    room = places, some, values, np.empty(scan.MAX_BOXES, np.int64)
+    selected, row, parts = np.empty((16 * scan.MAX_BOXES, 3), np.int64), -1, []
+    while row < len(scores):
+        total, row, found = kernel(boxes, scores, row + 1, threshold, floor, cap, *room, selected)
+        parts.append(selected[:total].copy())
+        if found:
+            kept = nms(some[:found], values[:found], None, threshold, floor, cap)
+            if kept is None:
+                return None
+            parts.append(np.full((len(kept), 3), row, np.int64))
+            parts[-1][:, 2] = places[kept]
+    return parts[0] if len(parts) == 1 else np.concatenate(parts)

@@ -30,8 +30,7 @@ PACKS_ROOM = MAX_BOXES // LANES * PACK
 area = FORMULAS["area"]
 
 
-@unchecked_family
-def kernel(metric: str) -> Callable[..., Any]:
+def scanning(metric: str) -> Callable[..., Any]:
     measure = FORMULAS[metric]
 
     def suppress(
@@ -89,3 +88,6 @@ def kernel(metric: str) -> Callable[..., Any]:
         return found
 
     return suppress
+
+
+kernel = unchecked_family(scanning)

@@ -1,4 +1,4 @@
-"""NMS for up to some ten thousand boxes, with bit sets as the index.
+"""NMS for the output of one image, with bit sets as the index.
 
 Each of five properties (the four coordinates and the size) is cut into bins, and each bin has a
 bit set of the boxes that lie below it, in rank order. ANDing six of these sets leaves only the
@@ -42,7 +42,8 @@ from ..simd import (
     store,
 )
 
-MAX_BOXES = 20_000
+MAX_BOXES, MAX_CROWDED_BOXES = 20_000, 80_000
+TRIAL = 256  # kept boxes, after which it shows whether they are crowded
 TESTS_PER_BOX = 48  # when the bins let more through, as beside a far outlier, the tree is faster
 
 PROPERTIES = 5
@@ -148,7 +149,7 @@ def _suppress(metric: str) -> Callable[..., Any]:
         sets: OutInts,
         kept: OutInts,
     ) -> int:
-        """Fill `kept` and return its length, or -1 on running out of tests."""
+        """Fill `kept` and return its length, or -1 if the tree would be faster."""
         count = len(order)
         words = (count + STEP - 1) // STEP * LANES
         table = (bins + 1) * words
@@ -159,7 +160,8 @@ def _suppress(metric: str) -> Callable[..., Any]:
             set_item(sets, alive + (count >> 6), (1 << (count & 63)) - 1)
         suspects = stack_array(sets, 64)
 
-        found, tests_left = 0, TESTS_PER_BOX * count
+        found = removed = 0
+        tests_left = TESTS_PER_BOX * count
         for own_word in range(words):
             while found < cap and item(sets, alive + own_word):
                 waiting = item(sets, alive + own_word)
@@ -208,8 +210,9 @@ def _suppress(metric: str) -> Callable[..., Any]:
                         if len(classes):
                             beaten &= item(classes, item(order, other)) == own_class
                         set_item(sets, alive + word, item(sets, alive + word) ^ (beaten << bit))
-                        tests_left -= 1
-                if tests_left < 0:
+                        tests_left, removed = tests_left - 1, removed + beaten
+                # A kept box costs a pass over the sets, so in long sets it must remove others.
+                if tests_left < 0 or (found - TRIAL) * count > (found + removed) * MAX_BOXES:
                     return -1
         return found
 

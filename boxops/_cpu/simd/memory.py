@@ -141,19 +141,34 @@ def _literal(number: Any) -> int:
     return int(number.literal_value)
 
 
-@primitive(lambda array, rows, width: types.UniTuple(Lanes(array.dtype), _literal(width)))
-def gather(emit: Emitter) -> ir.Value:
-    """The columns of any `LANES` rows, given as integer lanes."""
+def _columns_at(emit: Emitter, starts: list[ir.Value]) -> ir.Value:
     builder, width = emit.builder, len(emit.result)
-    numbers = emit.operand(1, Lanes(types.int64))
-    rows = []
-    for lane in map(ir.IntType(32), range(LANES)):
-        start = builder.mul(builder.extract_element(numbers, lane), _INDEX(width))
-        address = _vector_address(emit, start, _INDEX(width), width)
-        rows.append(builder.load(address, align=1))
+    rows = [builder.load(_vector_address(emit, at, _INDEX(width), width), align=1) for at in starts]
     table = _joined(emit, rows)
     columns = [emit.shuffle(table, table, range(at, width * LANES, width)) for at in range(width)]
     return emit.context.make_tuple(builder, emit.result, columns)
+
+
+@primitive(lambda array, rows, width: types.UniTuple(Lanes(array.dtype), _literal(width)))
+def gather(emit: Emitter) -> ir.Value:
+    """The columns of any `LANES` rows, given as integer lanes."""
+    builder, numbers = emit.builder, emit.operand(1, Lanes(types.int64))
+    rows = (builder.extract_element(numbers, ir.IntType(32)(lane)) for lane in range(LANES))
+    return _columns_at(emit, [builder.mul(row, _INDEX(len(emit.result))) for row in rows])
+
+
+@primitive(
+    lambda array, index, step, count, width: types.UniTuple(Lanes(array.dtype), _literal(width))
+)
+def load_spaced(emit: Emitter) -> ir.Value:
+    """The columns of up to `count` rows that start `step` elements apart. The last one repeats."""
+    builder = emit.builder
+    start, step, count = (emit.operand(position, types.int64) for position in (1, 2, 3))
+    starts = [start]
+    for lane in map(_INDEX, range(1, LANES)):
+        stride = builder.select(builder.icmp_signed("<", lane, count), step, _INDEX(0))
+        starts.append(builder.add(starts[-1], stride))
+    return _columns_at(emit, starts)
 
 
 def _joined(emit: Emitter, vectors: list[ir.Value]) -> ir.Value:
