@@ -2,18 +2,12 @@
 
 from . import dropin, heads
 from .anchors import multibox_prior
-from .assigners import (
-    Match,
-    match_atss,
-    match_hungarian,
-    match_max_iou,
-    match_simota,
-    match_task_aligned,
-)
+from .assigners import Match, match_atss, match_max_iou
 from .coding import decode_boxes, encode_boxes
 from .decay import matrix_nms, soft_nms
 from .detections import Detections
 from .distances import decode_distances, dfl_decode, dfl_targets, encode_distances
+from .dynamic import match_hungarian, match_simota, match_task_aligned
 from .fitting import Coverage, anchor_coverage, kmeans_anchors
 from .formats import box_convert, box_hull
 from .geometry import box_area, clip_boxes_to_image, masks_to_boxes, remove_small_boxes

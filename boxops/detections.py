@@ -22,9 +22,13 @@ SHOWN_ROWS = 10
 _FORMATS = {(): "xyxy", (4,): "xyxy", (5,): "cxcywhr", (8,): "xyxyxyxy"}
 
 
+def _shape(boxes: ArrayLike) -> tuple[int, ...]:
+    return tuple(boxes.shape if hasattr(boxes, "shape") else host_copy("boxes", boxes).shape)
+
+
 def format_of(boxes: ArrayLike) -> str:
     """The format of detected boxes, which the length of their rows tells."""
-    shape = tuple(boxes.shape if hasattr(boxes, "shape") else host_copy("boxes", boxes).shape)
+    shape = _shape(boxes)
     if shape[1:] not in _FORMATS:
         raise shape_error("boxes", "(K, 4), or for rotated ones (K, 5) or (K, 8)", shape)
     return _FORMATS[shape[1:]]
@@ -53,7 +57,7 @@ class Detections:
     extras: Array | None = None
 
     def __len__(self) -> int:
-        return len(self.boxes) if isinstance(self.boxes, list | tuple) else int(self.boxes.shape[0])
+        return len(self.boxes) if isinstance(self.boxes, list | tuple) else _shape(self.boxes)[0]
 
     @property
     def fmt(self) -> str:

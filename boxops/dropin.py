@@ -25,11 +25,11 @@ from ._arrays import (
     shape_error,
 )
 from .formats import for_backend
-from .heads.families import with_angles
 from .heads.options import Settings
 from .heads.outputs import Output, enter
 from .heads.pipeline import Selection
 from .heads.scoring import Scoring
+from .heads.yolo import with_angles
 
 __all__ = ["NMSBoxes", "NMSBoxesBatched", "non_max_suppression", "onnx_nms"]
 

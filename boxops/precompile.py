@@ -12,6 +12,8 @@ from . import (
     decay,
     distances,
     dropin,
+    dynamic,
+    fitting,
     formats,
     geometry,
     heads,
@@ -22,8 +24,10 @@ from . import (
     pairs,
     resize,
     suppression,
+    targets,
     tiles,
 )
+from ._arrays import NUMPY_ROUTE
 from ._formulas.formats import FORMATS
 from ._formulas.rotation import ROTATED_FORMATS
 from .detections import Detections
@@ -41,6 +45,7 @@ def warmup(dtypes: Any = ("float32", "float64")) -> None:
         raise ValueError(f'dtypes must be "float32", "float64" or both, got {dtypes}')
     for dtype in dtypes:
         priors = anchors.multibox_prior(np.empty((20, 20), dtype), [0.1], [1.0])[0]
+        _warm_conversion(dtype)
         _warm_geometry(priors)
         _warm_choices(priors, dtypes)
         _warm_variants(priors[:9])
@@ -49,11 +54,18 @@ def warmup(dtypes: Any = ("float32", "float64")) -> None:
         _warm_scenes(priors, dtypes)
 
 
+def _warm_conversion(dtype: str) -> None:
+    for source in "float16", "float32", "float64", "int32", "int64":
+        NUMPY_ROUTE.backend.converted(np.ones(1, source), np.dtype(dtype))
+
+
 def _warm_geometry(boxes: Any) -> None:
     for source, target in product(FORMATS, repeat=2):
         formats.box_convert(boxes, source, target)
         geometry.box_area(boxes, source)
     geometry.clip_boxes_to_image(boxes, (1, 1))
+    geometry.remove_small_boxes(boxes, 1)
+    geometry.masks_to_boxes(np.ones((1, 1, 1), bool))
     multibox.offset_inverse(boxes, multibox.offset_boxes(boxes, boxes))
     for measure in (
         overlap.box_iou,
@@ -84,7 +96,8 @@ def _warm_variants(boxes: Any) -> None:
         decay.matrix_nms(boxes, scores, method=method)
     merging.weighted_nms(boxes, scores, 0.5)
     merging.weighted_boxes_fusion([boxes], [scores], [classes])
-    dropin.onnx_nms(boxes[None], scores[None, None], 1)
+    for dtype in "efd":
+        dropin.onnx_nms(boxes[None], scores[None, None].astype(dtype), 1)
     for count in len(boxes), 40_000:  # this one always has float64 boxes and float32 scores
         spread = np.arange(count)[:, None] * [2.0, 0, 0, 0] + [0, 0, 1, 1]
         dropin.NMSBoxes(spread, np.ones(count), 0, 0.5)
@@ -92,7 +105,7 @@ def _warm_variants(boxes: Any) -> None:
 
 
 def _warm_heads(dtype: str) -> None:
-    for stored, order in product((dtype, "uint8", "int8"), "CF"):
+    for stored, order in product((dtype, "float16", "uint8", "int8"), "CF"):
         output = heads.Quantized(np.ones((21, 6), stored, order), 1, 0)  # type: ignore[call-overload]
         heads.select(output)
         heads.select(output, objectness=output[:, 0])
@@ -106,10 +119,14 @@ def _warm_training(boxes: Any) -> None:
     labels, points = np.insert(boxes[:1], 0, 0, axis=1), boxes[:, :2]
     predictions = boxes, np.ones((len(boxes), 1), boxes.dtype), points
     distances.encode_distances(points, boxes)
-    assigners.match_max_iou(labels, boxes, 0.5, 0.5)
+    distances.dfl_decode(distances.dfl_targets(boxes, 2).reshape(-1, 8))
+    fitting.kmeans_anchors(boxes[:1, 2:], 1, seed=0)
+    match = assigners.match_max_iou(labels, boxes, 0.5, 0.5)
+    targets.match_targets(match, labels)
+    targets.hard_negatives(match, match.quality)
     assigners.match_atss(labels, boxes, [len(boxes)])
-    assigners.match_simota(labels, *predictions, 1.0)
-    assigners.match_task_aligned(labels, *predictions)
+    dynamic.match_simota(labels, *predictions, 1.0)
+    dynamic.match_task_aligned(labels, *predictions)
 
 
 def _warm_scenes(upright: Any, score_dtypes: Sequence[Any]) -> None:

@@ -1,10 +1,13 @@
 """One sample call of each public function that takes arrays, for tests that cover them all."""
 
+import dataclasses
+import functools
 import inspect
 
 import numpy as np
 
 import boxops
+from boxops import dropin, heads
 
 from . import samples
 
@@ -69,7 +72,93 @@ ON_HOST = {
     ),
     boxops.weighted_nms: (BOXES, SCORES, 0.1),
 }
-ALL = DIFFERENTIABLE | CHOOSING | ON_HOST | {boxops.masks_to_boxes: (PROBABILITIES,)}
+
+
+ANCHOR_ROWS, PYRAMID = np.r_[BOXES, OTHERS][:21], ([4, (2, 3)], [8, 16])
+ROWS = np.c_[ANCHOR_ROWS, _random.integers(0, 2, (21, 3))]  # a head for an input of 32 x 32
+CELL_ROWS = np.c_[ROWS[:, :4] % 2, ROWS[:, 4:]]
+SIZED, FIT = boxops.box_convert(BOXES, "xyxy", "xywh"), boxops.Resize((72, 128), 64, "center")
+
+
+def _flat(result):
+    """The arrays in a result."""
+    if dataclasses.is_dataclass(result):
+        result = [getattr(result, field.name) for field in dataclasses.fields(result)]
+    if isinstance(result, list | tuple):
+        return tuple(array for each in result for array in _flat(each))
+    return (result,) if hasattr(result, "dtype") else ()
+
+
+def _adapted(function, call=None, first=None):
+    """A function that takes its arrays first, and gives a tuple of arrays."""
+
+    @functools.wraps(function)
+    def adapted(*arguments):
+        return _flat((call or function)(*arguments))
+
+    adapted.first = first
+    return adapted
+
+
+def _generator(function, *settings):
+    return _adapted(function, lambda like: function(*settings, like=like), "like")
+
+
+def _seeded(function):
+    return _adapted(function, functools.partial(function, seed=0))
+
+
+def _head(function):
+    def call(*given):  # integers are only taken with a scale
+        return function(*(x if isinstance(x, int) else heads.Quantized(x, 1, 0) for x in given))
+
+    return _adapted(function, call)
+
+
+def _select(scores, boxes):
+    found = heads.select(heads.Quantized(scores, 1, 0))
+    return found.finish(found.take(heads.Quantized(boxes, 1, 0)))
+
+
+def _ultralytics(prediction):
+    return dropin.non_max_suppression(heads.Quantized(prediction, 1, 0))
+
+
+def _merge(boxes, scores, labels):
+    tile = boxops.Detections(boxes, scores, labels)
+    scene = boxops.merge_tiles([tile, tile], [[0, 0, 200, 200], [2, 0, 202, 200]])
+    return scene.boxes, scene.labels, scene.indices
+
+
+OTHER = {
+    boxops.hard_negatives: (OBJECTS, SCORES),
+    _seeded(boxops.sample_balanced): (OBJECTS, 4),
+    _seeded(boxops.kmeans_anchors): (SIZED[:, 2:].copy(), 2),
+    _adapted(boxops.anchor_coverage): (OTHERS, BOXES),
+    _adapted(boxops.merge_tiles, _merge, "boxes"): (BOXES, SCORES, SCORES % 2),
+    _adapted(boxops.Resize.to_image, FIT.to_image, "coordinates"): (BOXES,),
+    _adapted(boxops.Resize.to_input, FIT.to_input, "coordinates"): (POINTS,),
+    _generator(boxops.multibox_prior, (2, 3), [0.5], [1, 4]): (BOXES,),
+    _generator(boxops.grid_anchors, *PYRAMID, [16, 32], [1, 4]): (BOXES,),
+    _generator(boxops.ssd_anchors, PYRAMID[0], [0.25, 0.5, 1], [4]): (BOXES,),
+    _generator(boxops.anchor_points, *PYRAMID): (BOXES,),
+    _generator(boxops.tile_grid, 100, 64, 8): (BOXES,),
+    _head(heads.yolox): (CELL_ROWS, 32),
+    _head(heads.yolov5): (ROWS,),
+    _head(heads.yolov8): (ROWS.T.copy(),),
+    _head(heads.yolov8_obb): (ROWS.T.copy(),),
+    _head(heads.ssd): (CELL_ROWS[:, :4].copy(), ROWS[:, 4:].copy(), ANCHOR_ROWS),
+    _head(heads.fcos): (ANCHOR_ROWS, ROWS[:, 4:].copy(), 32),
+    _head(heads.blazeface): (ROWS[:, :6].copy(), ROWS[:, 6].copy(), CELL_ROWS[:, :2].copy(), 32),
+    _head(heads.detr): (ROWS[:, 4:].copy(), CELL_ROWS[:, :4].copy()),
+    _adapted(heads.select, _select): (ROWS[:, 4:].copy(), ANCHOR_ROWS),
+    _adapted(dropin.non_max_suppression, _ultralytics): (ROWS.T[None].copy(),),
+    dropin.NMSBoxes: (SIZED, SCORES, 0.5, 0.1),
+    dropin.NMSBoxesBatched: (SIZED, SCORES, SCORES % 2, 0.5, 0.1),
+    dropin.onnx_nms: (BOXES[None], PROBABILITIES, 5, 0.1),
+}
+BASIC = DIFFERENTIABLE | CHOOSING | ON_HOST | {boxops.masks_to_boxes: (PROBABILITIES,)}
+ALL = BASIC | OTHER
 
 
 def arguments(function, convert):
@@ -80,5 +169,17 @@ def parts(result):
     return result if isinstance(result, tuple) else (result,)
 
 
+def float_type(function, given, default_float):
+    """Of a function's results, for input of the dtype `given`."""
+    is_head = ".heads." in function.__module__ or function.__name__ == "non_max_suppression"
+    if function is boxops.masks_to_boxes or given == "float16" or (is_head and "int" in given):
+        return np.float32
+    return default_float if "int" in given else given
+
+
 def names(function):
     return list(inspect.signature(function).parameters)
+
+
+def first_name(function):
+    return getattr(function, "first", None) or names(function)[0]

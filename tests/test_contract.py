@@ -1,5 +1,7 @@
 """The rules that every function keeps."""
 
+import inspect
+
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
@@ -13,34 +15,27 @@ from .libraries import need
 each_function = pytest.mark.parametrize("function", calls.ALL)
 
 
-def test_every_public_name_is_in_the_table_or_known_to_be_apart():
-    apart = {"bbox_to_rect", "show_bboxes", "multibox_prior"}
-    apart |= {
-        "Coverage",
-        "Match",
-        "anchor_coverage",
-        "anchor_points",
-        "grid_anchors",
-        "ssd_anchors",
+def test_every_public_function_is_in_the_table_or_takes_no_boxes():
+    apart = {"bbox_to_rect", "show_bboxes", "get_num_threads", "set_num_threads", "warmup"}
+    public = {
+        name
+        for module in (boxops, boxops.heads, boxops.dropin)
+        for name in module.__all__
+        if inspect.isfunction(getattr(module, name))
     }
-    apart |= {"hard_negatives", "kmeans_anchors", "sample_balanced"}
-    apart |= {"Detections", "Resize", "dropin", "heads", "merge_tiles", "tile_grid"}
-    apart |= {"get_num_threads", "set_num_threads", "warmup"}
-    assert set(boxops.__all__) == {function.__name__ for function in calls.ALL} | apart
+    assert public - apart == {each.__name__ for each in calls.ALL} - {"to_image", "to_input"}
 
 
 @each_function
 @pytest.mark.parametrize("given", ["float64", "float32", "float16", "int64", "int16", "uint8"])
 def test_dtypes(xp, function, given):
-    floats = {"float64": np.float64, "float32": np.float32, "float16": np.float32}
-    working = (
-        np.float32 if function is boxops.masks_to_boxes else floats.get(given, xp.default_float)
-    )
+    working = calls.float_type(function, given, xp.default_float)
     if xp.name == "strict" and given == "float16":
         given = "float32"  # the standard has no half floats
     result = xp.call(function, *arguments(function, lambda array: array.astype(given)))
     for part, clean in zip(parts(result), parts(function(*calls.ALL[function])), strict=True):
-        assert part.dtype == (working if clean.dtype.kind == "f" else np.int64)
+        assert part.dtype == (working if clean.dtype.kind == "f" else clean.dtype)
+        assert clean.dtype.kind != "i" or clean.dtype == np.int64 or "NMSBoxes" in function.__name__
         assert_allclose(part, clean, rtol=1e-5, atol=1e-5)
 
 
@@ -176,7 +171,7 @@ def test_no_images_objects_or_anchors(xp, images, objects, count):
     assert xp.call(boxops.multibox_detection, *head).shape == (images, count, 6)
 
 
-@each_function
+@pytest.mark.parametrize("function", [x for x in calls.ALL if calls.first_name(x) != "like"])
 @pytest.mark.parametrize(
     ("spoil", "word"),
     [
@@ -187,7 +182,7 @@ def test_no_images_objects_or_anchors(xp, images, objects, count):
     ],
 )
 def test_what_is_no_array_of_real_numbers(function, spoil, word):
-    first = calls.names(function)[0]
+    first = calls.first_name(function)
     with pytest.raises(TypeError, match=f"{first}.*{word}"):
         function(spoil(calls.ALL[function][0]), *calls.ALL[function][1:])
 

@@ -1,17 +1,9 @@
 """The one door: classify, convert and check arrays, choose a backend, and wrap its results."""
 
 from .calls import outside_graphs, over_images
-from .door import (
-    Door,
-    are_plain_candidates,
-    arrays_like,
-    float_like,
-    host_copy,
-    indices_like,
-    require_company,
-    take_rows,
-)
-from .libraries import NUMPY_ROUTE, Route
+from .door import Door, are_plain_candidates
+from .following import arrays_like, float_like, indices_like, take_rows
+from .gathering import host_copy, require_company
 from .roles import (
     ANCHORS,
     BOX_LIST,
@@ -28,6 +20,7 @@ from .roles import (
     ArrayLike,
     shape_error,
 )
+from .routes import NUMPY_ROUTE, Route
 
 __all__ = [
     "ANCHORS",

@@ -6,7 +6,7 @@ import sys
 from collections.abc import Callable
 from typing import Any, ParamSpec, TypeVar
 
-from .libraries import is_compiling
+from .tensors import is_compiling
 
 P = ParamSpec("P")
 T = TypeVar("T")

@@ -7,8 +7,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from .libraries import NUMPY_ROUTE, Library, NumPy, Route
+from .libraries import Library, NumPy
 from .roles import Role
+from .routes import NUMPY_ROUTE, Route
 
 EXACT_IN_FLOAT32 = 2**24
 FEW_NUMBERS = 256  # which NumPy copies in less time than it takes to call a kernel

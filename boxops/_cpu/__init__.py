@@ -10,6 +10,7 @@ from .masks import mask_bounds
 from .matching import assign, targets
 from .matching.atss import atss
 from .matching.encoding import matched_rows
+from .matching.hungarian import hungarian
 from .matching.max_iou import max_iou
 from .matching.simota import simota
 from .matching.task_aligned import task_aligned
@@ -22,7 +23,7 @@ from .pairwise import pairwise
 from .ranking import rank
 from .rotated import rotated_overlap
 from .rowwise import map_boxes, map_rotated
-from .screening import screen
+from .screening import are_probabilities, screen
 from .selection import hard_negatives, large_enough
 from .shapes import shapes_of
 from .sparse import as_runs, in_row_order, search_pairs
@@ -30,6 +31,7 @@ from .sparse import as_runs, in_row_order, search_pairs
 __all__ = [
     "adaptive_nms",
     "anchor_grid",
+    "are_probabilities",
     "as_runs",
     "assign",
     "atss",
@@ -40,6 +42,7 @@ __all__ = [
     "distribution_of",
     "fuse",
     "hard_negatives",
+    "hungarian",
     "in_row_order",
     "join",
     "kept_means",

@@ -3,11 +3,11 @@
 from typing import Any
 
 from .compiler import FORMULAS, inlined
-from .simd import LANES, broadcast, item, load, load_boxes, store
+from .simd import LANES, bits, broadcast, item, load, load_boxes, store
 
 PACK = 5 * LANES
 
-area, iou = FORMULAS["area"], FORMULAS["iou"]
+area, iou, is_finite = FORMULAS["area"], FORMULAS["iou"], FORMULAS["is_finite"]
 
 
 @inlined
@@ -74,6 +74,6 @@ def spread(one: Any) -> Any:
 
 
 @inlined
-def poison(box: Any) -> Any:
-    """0 for a finite box, and NaN for any other."""
-    return (box[0] - box[0]) + (box[1] - box[1]) + (box[2] - box[2]) + (box[3] - box[3])
+def not_finite(box: Any) -> int:
+    """A bit for each lane whose box has a NaN or an infinity."""
+    return bits(is_finite(*box)) ^ 255

@@ -69,7 +69,7 @@ def map_boxes(
     count, first, second = as_cycles(np, inputs)
     out = np.empty(shape, first.dtype)
     kernel = _map_kernel(name, len(inputs) == 2, len(constants))[first.dtype]
-    nanoseconds = count * (1 + len(constants))
+    nanoseconds = count * (0.3 if len(inputs) == 1 else 1 + len(constants) / 4)
     workers.split(kernel, count, nanoseconds, first, second, constants, out.ravel())
     return out
 

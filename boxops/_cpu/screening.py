@@ -199,3 +199,12 @@ def screen(scores: Any, further: Any, rule: Screen) -> Any:
         return None
     counts, *arrays = zip(*parts, strict=True)
     return [n for each in counts for n in each], *map(np.concatenate, arrays)
+
+
+def are_probabilities(scores: Any) -> bool:
+    # As unsigned integers, negative numbers and NaN come after 1, so one pass mostly settles it.
+    words = scores.reshape(-1).view(f"u{scores.itemsize}")
+    tops = workers.split(lambda a, b: words[a:b].max(initial=0), len(words), len(words) / 16)
+    if max(tops) <= scores.dtype.type(1).view(words.dtype):
+        return True
+    return bool(scores.min() >= 0 and scores.max() <= 1)  # there may be a -0

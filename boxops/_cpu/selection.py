@@ -7,7 +7,7 @@ import numpy as np
 
 from .._threads import workers
 from .compiler import Ints, OutBytes, OutInts, OutReals, Real, Reals, Rows, UncheckedKernel
-from .packs import poison
+from .packs import not_finite
 from .simd import (
     LANES,
     bits,
@@ -32,7 +32,7 @@ def _list_large(boxes: Rows, least: Real, out: OutInts) -> int:
     found = faults = 0
     for row in range(0, len(boxes), LANES):
         box = load_boxes(boxes, row, len(boxes) - row)
-        faults |= bits(poison(box) != 0.0)
+        faults |= not_finite(box)
         large = (box[2] - box[0] >= least) & (box[3] - box[1] >= least)
         passing = bits(large & (lane_numbers() < len(boxes) - row))
         for lane in range(LANES):

@@ -44,11 +44,6 @@ def box_at(values: Flat, at: int) -> tuple[V, V, V, V]:
     return values[at], values[at + 1], values[at + 2], values[at + 3]
 
 
-@device_rawkernel
-def is_finite(x1: V, y1: V, x2: V, y2: V) -> bool:
-    return (x1 - x1) + (y1 - y1) + (x2 - x2) + (y2 - y2) == 0.0
-
-
 @functools.cache
 def formulas(real: Any) -> dict[str, Any]:
     """The formulas as device functions of one float type."""

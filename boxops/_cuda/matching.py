@@ -14,17 +14,7 @@ import numpy as np
 from cupyx import jit
 from numpy import int64
 
-from .compiler import (
-    BLOCK,
-    Flat,
-    V,
-    box_at,
-    device_rawkernel,
-    formulas,
-    is_finite,
-    kernel,
-    thread_number,
-)
+from .compiler import BLOCK, Flat, V, box_at, device_rawkernel, formulas, kernel, thread_number
 
 
 @functools.cache
@@ -83,7 +73,7 @@ def _helpers(real: Any) -> SimpleNamespace:
 # fmt: off
 @kernel
 def _best_objects(real: Any) -> Callable[..., None]:
-    helpers = _helpers(real)
+    helpers, is_finite = _helpers(real), formulas(real)["is_finite"]
 
     def best_objects(anchors: Flat, objects: Flat, width: int, rows: int, threshold: V,
                      matches: Flat, quality: Flat, status: Flat) -> None:

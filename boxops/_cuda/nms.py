@@ -22,7 +22,6 @@ from .compiler import (
     count_bits,
     device_rawkernel,
     formulas,
-    is_finite,
     kernel,
     thread_number,
 )
@@ -38,7 +37,7 @@ OPEN, OUT, KEPT = 0, 1, 2
 
 @kernel
 def _prepare(real: Any, score_type: Any) -> Callable[..., None]:
-    key_of = ordinal(score_type)
+    key_of, is_finite = ordinal(score_type), formulas(real)["is_finite"]
 
     def prepare(
         boxes: Flat,

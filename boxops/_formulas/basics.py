@@ -23,6 +23,10 @@ def define(xp: Any, vectorized: Compiler) -> dict[str, Formula]:
         at_least, at_most = xp.clamps
 
     @vectorized
+    def is_finite(x1: V, y1: V, x2: V, y2: V) -> V:
+        return (x1 - x1) + (y1 - y1) + (x2 - x2) + (y2 - y2) == 0.0
+
+    @vectorized
     def side(low: V, high: V) -> V:
         return at_least(high - low, 0.0)
 
@@ -81,6 +85,7 @@ def define(xp: Any, vectorized: Compiler) -> dict[str, Formula]:
         "rescale_and_clip": rescale_and_clip,
         "at_least": at_least,
         "at_most": at_most,
+        "is_finite": is_finite,
         "side": side,
         "area": area,
         "area_of_sizes": area_of_sizes,

@@ -8,9 +8,11 @@ MAX_CLASS = 2.0**62  # so that a class raised by 1 still fits int64
 
 
 def define(xp: Any, vectorized: Compiler, known: dict[str, Formula]) -> dict[str, Formula]:
+    is_finite = known["is_finite"]
+
     @vectorized
     def is_object(label: V, x1: V, y1: V, x2: V, y2: V) -> V:
-        finite = (x1 - x1) + (y1 - y1) + (x2 - x2) + (y2 - y2) == 0.0
+        finite = is_finite(x1, y1, x2, y2)
         return finite & (x1 <= x2) & (y1 <= y2) & (label == xp.floor(label)) & (label < MAX_CLASS)
 
     return {"is_object": is_object}

@@ -5,10 +5,12 @@ output of one image and gives `Detections`, or a batch and gives a list. See `Op
 keywords that all share, and `select` for putting a new family together.
 """
 
-from .families import blazeface, detr, fcos, ssd, yolov5, yolov8, yolov8_obb, yolox
+from .anchor_based import blazeface, ssd
+from .anchor_free import detr, fcos
 from .options import Options
 from .outputs import Quantized
 from .pipeline import Candidates, select
+from .yolo import yolov5, yolov8, yolov8_obb, yolox
 
 __all__ = [
     "Candidates",

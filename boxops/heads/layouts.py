@@ -57,3 +57,11 @@ def in_fractions(found: Selection, output: Output, own: Array, told: bool | None
 
 def has_pixels(coordinates: Array) -> bool:
     return bool((coordinates >= LARGEST_FRACTION).any())
+
+
+def as_points(name: str, flat: Array, size: int) -> Array:
+    if size not in (2, 3) or flat.shape[1] % size:
+        raise ValueError(
+            f"{name} has {flat.shape[1]} numbers for keypoints, which are not groups of {size}"
+        )
+    return flat.reshape(len(flat), flat.shape[1] // size, size)

@@ -2,7 +2,7 @@
 
 import functools
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, TypeAlias
 
 from .. import _checks
 from .._arrays import OUTPUT, Array, ArrayLike, Door, Route, shape_error
@@ -23,6 +23,9 @@ class Quantized:
 
     def __getitem__(self, key: Any) -> "Quantized":
         return Quantized(self.values[key], self.scale, self.zero_point)
+
+
+Head: TypeAlias = ArrayLike | Quantized
 
 
 class Output:
@@ -86,3 +89,8 @@ def enter(**given: ArrayLike | Quantized) -> tuple[Route, list[Output]]:
         batched = values.ndim == 3
         outputs.append(Output(name, values if batched else values[None], batched, zero, scale))
     return route, outputs
+
+
+def as_floats(anchors: ArrayLike) -> Head:
+    """Whole-number anchors are plain pixels, not a quantised output."""
+    return anchors if isinstance(anchors, Quantized) else Quantized(anchors, 1.0, 0.0)

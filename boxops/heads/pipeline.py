@@ -3,7 +3,7 @@
 import functools
 import math
 from itertools import accumulate, pairwise
-from typing import Any, Unpack
+from typing import Any, TypeAlias, Unpack
 
 import numpy as np
 
@@ -16,6 +16,7 @@ from .._arrays import (
     Route,
     host_copy,
     outside_graphs,
+    over_images,
     require_company,
     shape_error,
 )
@@ -27,6 +28,12 @@ from ..resize import Resize, rescale_points, rescale_rotated, way_back
 from .options import Options, Settings
 from .outputs import Output, Quantized, enter, stored_values
 from .scoring import Scoring, passing
+
+Result: TypeAlias = Any  # `Detections`, or a list of them for a batch
+
+FROM_CENTRES = "cxcywh_to_xyxy"
+
+head_of = functools.partial(over_images, listed=True, resize=1)  # given the axes of batches
 
 
 @functools.cache

@@ -3,7 +3,7 @@ import sys
 
 import pytest
 
-from boxops._arrays import gpu, libraries
+from boxops._arrays import gpu, tensors
 
 from ..libraries import LIBRARIES, need
 
@@ -20,8 +20,8 @@ def emulate(monkeypatch):
         monkeypatch.setitem(sys.modules, "cupy", cupy)
         monkeypatch.setattr(gpu, "kernels", lambda: backend)
         monkeypatch.setattr(gpu.TorchBridge, "scope", lambda _: contextlib.nullcontext())
-        monkeypatch.setattr(libraries.Torch, "_has_cuda_kernels", lambda *_: True)
-        monkeypatch.setattr(libraries.Torch, "plain_views", lambda *_: [])
+        monkeypatch.setattr(tensors.Torch, "_has_cuda_kernels", lambda *_: True)
+        monkeypatch.setattr(tensors.Torch, "plain_views", lambda *_: [])
         library = LIBRARIES["torch"]()
         library.jit = backend.jit
         return library

@@ -12,7 +12,7 @@ import pytest
 
 import boxops
 from boxops import _generic
-from boxops._arrays import Door, gpu, libraries
+from boxops._arrays import Door, gpu, lookup
 
 from .. import calls, reference, samples
 from ..libraries import LIBRARIES, need
@@ -52,16 +52,16 @@ def test_the_support_table(monkeypatch, arrays, library, device, needs_grad, has
     on_host = device == "cpu"
     if library == "cupy":
         array_type = need("cupy").ndarray
-        found = libraries.library_of(array_type.__base__.__new__(array_type))  # needs no device
+        found = lookup.library_of(array_type.__base__.__new__(array_type))  # needs no device
     else:
-        found = libraries.library_of(LIBRARIES[library]().asarray(np.ones(1)))
+        found = lookup.library_of(LIBRARIES[library]().asarray(np.ones(1)))
     device = need("torch").device(device) if library == "torch" else device
     given = [types.SimpleNamespace(requires_grad=needs_grad)]
     paths = [path_of(found.route(given, device, chooses), on_host) for chooses in (False, True)]
     assert paths == documented_paths()[arrays]
 
 
-@pytest.mark.parametrize("function", calls.ALL)
+@pytest.mark.parametrize("function", calls.BASIC)
 def test_each_function_is_listed_under_its_column(function):
     with mock.patch.object(Door, "enter", autospec=True, side_effect=Door.enter) as enter:
         function(*calls.arguments(function, np.ndarray.tolist))

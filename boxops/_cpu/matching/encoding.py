@@ -97,5 +97,5 @@ def matched_rows(matches: Any, objects: Any) -> Any:
     """The classes (B, A) and boxes (B, A, 4) that matches name, or None for bad input."""
     classes, boxes = np.empty_like(matches), np.zeros((*matches.shape, 4), objects.dtype)
     arrays = matches.ravel(), objects, classes.ravel(), boxes.ravel()
-    sound = workers.split(_copy_matched[boxes.dtype], len(matches), matches.size, *arrays)
+    sound = workers.split(_copy_matched[boxes.dtype], len(matches), matches.size / 2, *arrays)
     return (classes, boxes) if all(sound) else None

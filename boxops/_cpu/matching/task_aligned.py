@@ -194,16 +194,19 @@ def task_aligned(
     pairs = points.view(f"c{2 * points.itemsize}")
     points = np.concatenate([pairs, pairs], axis=1).view(dtype)
     summaries = describe(points, objects)
-    if summaries is None or not np.isfinite(boxes).all():
+    if summaries is None:
         return None
     results = np.full(boxes.shape[:2], -1, np.int64), np.zeros(boxes.shape[:2], dtype)
 
-    def match_images(start: int, stop: int) -> None:
+    def match_images(start: int, stop: int) -> bool:
+        if not np.isfinite(boxes[start:stop]).all():
+            return False
         lists = np.empty(top_k), np.empty(top_k, np.int64), np.empty(rows * top_k, np.int64)
         room = room_for_bounds(summaries), *lists, np.empty(rows * (2 + top_k))
         for image in range(start, stop):
             scene = points, summaries, boxes[image], scores[image], objects, image
             _match_image[dtype](*scene, alpha, beta, min_size, *room, *results)
+        return True
 
-    workers.split(match_images, len(objects), results[0].size * (1 + rows))
-    return results
+    sound = workers.split(match_images, len(objects), results[0].size * (1 + rows))
+    return results if all(sound) else None

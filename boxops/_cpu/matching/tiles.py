@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from ..compiler import FORMULAS, Batch, Kernel, OutReals, Rows, inlined
-from ..packs import poison
+from ..packs import not_finite
 from ..simd import (
     LANES,
     bits,
@@ -41,7 +41,7 @@ def _summarise(anchors: Rows, objects: Batch, summaries: OutReals) -> bool:
         right = bottom = widest = tallest = broadcast(anchors, -math.inf)
         for row in range(start, min(start + TILE, len(anchors)), LANES):
             x1, y1, x2, y2 = box = load_boxes(anchors, row, len(anchors) - row)
-            faults |= bits(poison(box) != 0.0)
+            faults |= not_finite(box)
             left, top = minimum(x1, left), minimum(y1, top)
             right, bottom = maximum(x2, right), maximum(y2, bottom)
             widest, tallest = maximum(x2 - x1, widest), maximum(y2 - y1, tallest)

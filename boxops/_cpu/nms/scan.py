@@ -5,7 +5,7 @@ from collections.abc import Callable
 from typing import Any
 
 from ..compiler import FORMULAS, Ints, OutInts, Real, Rows, Score, Scores, unchecked_family
-from ..packs import PACK, load_pack, packed_box, poison, store_pack
+from ..packs import PACK, load_pack, not_finite, packed_box, store_pack
 from ..simd import (
     LANES,
     bits,
@@ -50,7 +50,7 @@ def scanning(metric: str) -> Callable[..., Any]:
         open_packs = faults = 0
         for at in range(0, count, LANES):
             box, score = load_boxes(boxes, at, count - at), load_part(scores, at, count - at)
-            faults |= bits((poison(box) != 0.0) | (score != score))
+            faults |= not_finite(box) | bits(score != score)
             store_pack(packs, at >> 3, box, area(*box))
             score = where((score <= floor) | (lane_numbers() >= count - at), math.nan, score)
             store(standing, at, score)

@@ -1,0 +1,107 @@
+"""Heads that give boxes from points or from queries."""
+
+from collections.abc import Sequence
+from typing import Unpack
+
+from .. import _checks
+from .._arrays import ArrayLike
+from .._formulas.activations import distribution_mean
+from . import grids, layouts
+from .options import Options, Settings
+from .outputs import Head, enter
+from .pipeline import FROM_CENTRES, Result, Selection, head_of
+from .scoring import Scoring
+
+
+@head_of(distances=3, scores=3, centerness=2, keypoints=3)
+def fcos(
+    distances: Head,
+    scores: Head,
+    input_size: ArrayLike,
+    *,
+    strides: Sequence[int] = grids.USUAL_STRIDES,
+    offset: float = 0.5,
+    anchors_per_cell: int = 1,
+    activation: str | None = None,
+    centerness: Head | None = None,
+    keypoints: Head | None = None,
+    **options: Unpack[Options],
+) -> Result:
+    """Heads that give the distances from a point to a box's sides: FCOS, NanoDet, SCRFD.
+
+    Rows go level by level, then row by row. The head's own units are input pixels.
+
+    Args:
+        distances: `(N, 4)` to the left, top, right and bottom, in strides; or `(N, 4 * bins)`,
+            the logits of each distance's distribution over 0, 1, ... (DFL).
+        scores: `(N, C)`, probabilities unless an `activation` is given.
+        offset: Where in its cell a point lies. SCRFD and NanoDet-Plus have 0.
+        anchors_per_cell: SCRFD has 2.
+        centerness: `(N,)`, a factor of the scores, under the same activation.
+        keypoints: `(N, 2P)` shifts from the point, in strides.
+    """
+    size, strides, settings = (
+        _checks.pixel_size("input_size", input_size),
+        grids.whole_strides(strides),
+        Settings(**options),
+    )
+    layout = (
+        size,
+        strides,
+        _checks.number("offset", offset, 0, 1),
+        _checks.count("anchors_per_cell", anchors_per_cell, 1),
+    )
+    settings.require_input_size(size)
+    more = {
+        name: each
+        for name, each in (("centerness", centerness), ("keypoints", keypoints))
+        if each is not None
+    }
+    route, (logits, sides, *rest) = enter(scores=scores, distances=distances, **more)
+    named, xp = dict(zip(more, rest, strict=True)), route.xp
+    grids.check_rows(logits, size, strides, layout[3])
+    with route.scope():
+        found = Selection(route, Scoring(logits, named.get("centerness"), activation), settings)
+        cells, reach = (
+            grids.cells_of(found, *layout, "cxcywh"),
+            found.take(layouts.own_to_each_image(sides, logits)),
+        )
+        bins, left_over = divmod(reach.shape[1], 4)
+        if left_over or not bins:
+            raise sides.error("(N, 4) or (N, 4 * bins)")
+        if bins > 1:
+            reach = distribution_mean(xp, reach)
+        points = None
+        if keypoints is not None:
+            points = (
+                cells[:, None, :2]
+                + layouts.as_points("keypoints", found.take(named["keypoints"]), 2)
+                * cells[:, None, 2:]
+            )
+        return found.finish(found.apply("decode_distances", cells, reach), points)
+
+
+@head_of(logits=3, boxes=3)
+def detr(
+    logits: Head, boxes: Head, *, activation: str | None = "softmax", **options: Unpack[Options]
+) -> Result:
+    """DETR, which needs no NMS: `(N, C + 1)` logits with "no object" last, and `(N, 4)` cxcywh.
+
+    For Deformable DETR and RT-DETR, whose `(N, C)` logits have no such column, pass
+    `activation="sigmoid"`, or None if the export has applied it. The head's own units are fractions
+    of the input.
+    """
+    background = (
+        -1
+        if _checks.choice("activation", activation, ("softmax", "sigmoid", None)) == "softmax"
+        else None
+    )
+    options.setdefault("iou_threshold", None)
+    settings = Settings(**options)
+    route, (scores, centred) = enter(logits=logits, boxes=boxes)
+    with route.scope():
+        found = Selection(route, Scoring(scores, None, activation, background), settings)
+        rows = found.take(layouts.own_to_each_image(centred, scores), 4)
+        if layouts.has_pixels(rows):
+            raise ValueError("boxes must be cxcywh in fractions of the input, but look like pixels")
+        return found.finish(found.apply(FROM_CENTRES, rows), normalized=True)

@@ -1,0 +1,137 @@
+"""The CPU kernels that read odd layouts or replace a function of NumPy, against NumPy."""
+
+import numpy as np
+import pytest
+from hypothesis import given
+from numpy.testing import assert_allclose, assert_array_equal
+
+import boxops
+from boxops import _cpu
+from boxops._cpu.nms import sieve
+
+from . import reference, samples
+from .test_processes import run
+
+VIEWS = [
+    lambda table: table,
+    lambda table: table[:, :4],
+    lambda table: table[::-2, 1:],
+    lambda table: table[:, ::2],
+    lambda table: table[:, -1],
+    lambda table: table.T,
+    lambda table: table[1:, None, :3],
+    lambda table: np.broadcast_to(table[0], table.shape),
+]
+
+
+def check_every_half():
+    halves = np.arange(2**16, dtype=np.uint16).view(np.float16)
+    for dtype in map(np.dtype, "fd"):
+        for view in halves, halves[::-1], halves.reshape(-1, 16)[:, :5]:
+            found, expected = _cpu.converted(view, dtype)[0], view.astype(dtype)
+            assert_array_equal(found, expected, strict=True)
+            assert_array_equal(np.signbit(found), np.signbit(expected))
+
+
+def test_every_half_float_widens_exactly():
+    check_every_half()
+
+
+def test_also_on_a_processor_without_half_floats():
+    code = "from tests.test_kernels import check_every_half as check; check(); print('same')"
+    assert run(code, NUMBA_CPU_NAME="generic", NUMBA_CPU_FEATURES="") == "same"
+
+
+@pytest.mark.parametrize("source", ["float16", "float32", "float64", "int32", "int64"])
+@given(samples.seeds)
+def test_conversion_of_any_view(dtype, source, random):
+    table = random.integers(-999, 999, (random.integers(2, 200), random.integers(4, 20)))
+    for view in VIEWS:
+        array = view(table.astype(source))
+        found, bound = _cpu.converted(array, np.dtype(dtype))
+        assert_array_equal(found, array.astype(dtype), strict=True)
+        assert found.flags.c_contiguous
+        assert bound == abs(array).max()
+
+
+@given(samples.seeds)
+def test_rows_with_gaps_are_read_in_place(dtype, random):
+    table = random.uniform(1, 9, (3, random.integers(1, 40), 7)).astype(dtype)
+    for view in table[..., 2:6], table[0, ::-1, :4], table[:, ::2, 3:], table[1, 0, :4]:
+        assert_array_equal(boxops.box_area(view), boxops.box_area(view.copy()))
+        plain = view.copy()
+        for pair in (
+            (view, plain),
+            (plain, view),
+            (view, view[..., :1, :] if view.ndim > 1 else view),
+        ):
+            expected = boxops.decode_boxes(*(each.copy() for each in pair))
+            assert_array_equal(boxops.decode_boxes(*pair), expected)
+
+
+def test_logarithms_are_accurate(dtype, random):
+    widths = np.exp(random.uniform(-60, 60, 5000) * random.random(5000) ** 8).astype(dtype)
+    boxes = np.outer(widths, np.array([0, 0, 1, 1], dtype))
+    unit = np.array([0, 0, 1, 1], dtype)
+    found = boxops.encode_boxes(unit, boxes, weights=[1] * 4, max_ratio=1e30)[:, 2]
+    assert_allclose(found, np.log(widths.astype(np.longdouble)), rtol=3 * np.finfo(dtype).eps)
+
+
+def test_angles_are_accurate(random):
+    boxes = np.tile([0.0, 0, 2, 1, 0], (5000, 1))
+    boxes[:, 4] = random.uniform(-180, 180, 5000)
+    corners = boxops.box_convert(boxes, "cxcywhr", "xyxyxyxy")
+    assert_allclose(boxops.box_convert(corners, "xyxyxyxy", "cxcywhr"), boxes, atol=1e-13)
+
+
+@pytest.mark.parametrize("bins", [2, 3, 4, 7, 16, 17, 33])
+def test_means_of_distributions(dtype, random, bins):
+    logits = (random.standard_normal((13, 4, bins)) * 9 + 500).astype(dtype)
+    logits[0, 0, 0], logits[0, 1, -1], logits[0, 2, 1] = -np.inf, np.nan, np.inf
+    with np.errstate(invalid="ignore"):
+        powers = np.exp(logits.astype(float) - logits.max(axis=-1, keepdims=True))
+    expected = powers @ np.arange(bins) / powers.sum(axis=-1)
+    expected[0, 2] = 1
+    found = boxops.dfl_decode(logits.reshape(13, -1))
+    assert_allclose(found, expected, rtol=20 * np.finfo(dtype).eps)
+
+
+@given(samples.seeds)
+def test_bounds_of_masks(random):
+    masks = random.random((4, random.integers(1, 9), random.integers(1, 200))) < 0.004
+    for mask, box in zip(masks, boxops.masks_to_boxes(masks), strict=True):
+        rows, columns = np.nonzero(mask) if mask.any() else ([0], [0])
+        assert box.tolist() == [min(columns), min(rows), max(columns), max(rows)]
+
+
+@given(samples.seeds)
+def test_hard_negatives_among_many(dtype, random):
+    share = random.choice([0.002, 0.03, 0.2])
+    objects = random.choice([-2, -1, 0], random.integers(1, 3000), p=[0.2, 0.8 - share, share])
+    losses = random.integers(-5, random.choice([2, 10**6]), len(objects)).astype(dtype)
+    hardest = [row for row in np.argsort(-losses, kind="stable") if objects[row] == -1]
+    found = np.flatnonzero(boxops.hard_negatives(objects, losses))
+    assert found.tolist() == sorted(hardest[: 3 * (objects >= 0).sum()])
+
+
+@pytest.mark.parametrize("extent", [300, 30_000])
+def test_the_sieve_and_the_tree_agree_on_many_boxes(monkeypatch, random, extent):
+    boxes, scores = samples.boxes(random, 40_000, extent=extent), random.random(40_000)
+    kept = boxops.nms(boxes, scores, 0.3)
+    monkeypatch.setattr(sieve, "survivors", lambda *_: None)
+    assert_array_equal(kept, boxops.nms(boxes, scores, 0.3))
+
+
+@pytest.mark.parametrize("stored", ["float16", "float32", "float64", "int16"])
+@pytest.mark.parametrize("order", "CF")
+def test_onnx_classes_of_every_size(random, stored, order):
+    boxes = samples.boxes(random, 300, extent=3000)
+    passing = random.random((40, 300)) < random.choice([0, 0.02, 0.7, 0.7, 0.8, 1], (40, 1))
+    scores = np.array(passing * random.integers(1, 99, passing.shape), stored, order=order)
+    expected = [
+        [0, label, box]
+        for label, row in enumerate(scores)
+        for box in reference.nms(boxes, row, 0.4, None, 0.5, 250)
+    ]
+    assert len(expected) > 4096  # more than one call of the kernel has room for
+    assert boxops.dropin.onnx_nms(boxes[None], scores[None], 250, 0.4, 0.5).tolist() == expected
