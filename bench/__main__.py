@@ -17,6 +17,7 @@ GROUPS = (
     "dropin",
     "assigners",
     "losses",
+    "gradients",
     "rotated",
     "scenes",
     "resources",

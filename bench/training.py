@@ -12,7 +12,7 @@ from ultralytics.utils.tal import TaskAlignedAssigner
 import boxops
 
 from . import mmdetection
-from .inputs import predictions, pyramid
+from .inputs import predictions, pyramid, scattered
 from .peers import on_numpy, on_torch
 from .timing import Case, close
 
@@ -173,3 +173,26 @@ def losses(source):
                 "torchvision",
                 close,
             )
+
+
+def gradients(source):
+    def of(function, *settings):
+        def step(*tensors):
+            return torch.autograd.grad(function(*tensors, *settings).sum(), tensors[0])[0]
+
+        return lambda first, *rest: partial(
+            step, torch.tensor(first, requires_grad=True), *map(torch.tensor, rest)
+        )
+
+    def case(name, sizes, given, *settings):
+        ours, peer = (of(getattr(each, name), *settings) for each in (boxops, torchvision.ops))
+        title = f"{name} and its gradient, {sizes}"
+        return Case(title, 1, [given], ours, {"torchvision": peer}, "torchvision", close)
+
+    boxes = [scattered(2000, seed)[0] for seed in (0, 1)]
+    for count in 30, 500:
+        for name in "box_iou", "generalized_box_iou", "distance_box_iou", "complete_box_iou":
+            yield case(name, f"{count}x{count}", [each[:count] for each in boxes])
+    yield case("box_area", "2,000 boxes", boxes[:1])
+    yield case("box_convert", "2,000 boxes", boxes[:1], "xyxy", "cxcywh")
+    yield case("clip_boxes_to_image", "2,000 boxes", boxes[:1], (480, 640))

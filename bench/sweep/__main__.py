@@ -21,6 +21,7 @@ import boxops
 from ..timing import duration, fails
 from .forms import FORMS, arrays_in
 from .jobs import JOBS
+from .startup import first_call_seconds
 
 IMAGES = 8
 LARGE = 500  # boxes, from which a case must be twice as fast as its peer
@@ -91,7 +92,8 @@ def cells_of(job, options):
                 for setter in boxops.set_num_threads, torch.set_num_threads, cv2.setNumThreads:
                     setter(threads)
                 ours, times = seconds_of(lambda: function(*given), options.seconds), {}  # noqa: B023
-                for name, peer in job.peers.items():
+                for name in [options.peer] if options.peer else job.peers:
+                    peer = job.peers[name]
                     call = peer.bind(given, form, job.batch * (images > 1))
                     times[name] = slow.get((name, threads)) or (
                         math.inf if fails([call]) else seconds_of(call, options.seconds)
@@ -137,6 +139,14 @@ def print_worst(cells, count, each_job):
         print("|", " | ".join(map(str, (*x[:4], " ".join(x.form), *times))), "|")
 
 
+def print_startup(jobs):
+    print("| function | first call | in a second process |\n| --- | --: | --: |")
+    for job in jobs:
+        given = FORMS[0](arguments_of(job, job.sizes[1], 1, 0))
+        first, second = first_call_seconds(job.call or job.function, given)
+        print(f"| {job.name} | {first:.1f} s | {second:.2f} s |", flush=True)
+
+
 def main():
     parser = argparse.ArgumentParser(prog="python -m bench.sweep", description=__doc__)
     parser.add_argument("names", nargs="*", help="only the functions whose names start so")
@@ -150,17 +160,22 @@ def main():
     parser.add_argument("--every", type=int, default=1, help="take only every so-many-th form")
     parser.add_argument("--worst", type=int, default=40, help="how many missed cases to list")
     parser.add_argument("--each", type=int, default=1, help="and how many for one function")
+    parser.add_argument("--peer", help="compare with this one alone, such as torchvision")
+    parser.add_argument("--startup", action="store_true", help="time the first calls instead")
     options = parser.parse_args()
     warnings.simplefilter("ignore")
+    jobs = [job for job in JOBS if job.name.startswith(tuple(options.names) or "")]
+    jobs = [job for job in jobs if options.peer in (None, *job.peers)]
+    if options.startup:
+        return print_startup(jobs)
 
     columns = "function, peers, usual, its time, small, worst, median, tenfold, threads, missed"
     print(f"| {columns.replace(', ', ' | ')} |\n| --- | --- |{' --: |' * 8}")
     cells = []
-    for job in JOBS:
-        if job.name.startswith(tuple(options.names) or ""):
-            own = list(cells_of(job, options))
-            print(summary(job, own), flush=True)
-            cells += own
+    for job in jobs:
+        own = list(cells_of(job, options))
+        print(summary(job, own), flush=True)
+        cells += own
     print(f"\n{sum(x.excess > 1 for x in cells):,} of {len(cells):,} cases miss their target.")
     print_worst(cells, options.worst, options.each)
 

@@ -19,7 +19,7 @@ from .simd import (
     store_rows,
 )
 
-at_least, at_most, exp = FORMULAS["at_least"], FORMULAS["at_most"], FORMULAS["exp"]
+within, at_most, exp = FORMULAS["within"], FORMULAS["at_most"], FORMULAS["exp"]
 
 
 @UncheckedKernel
@@ -42,8 +42,8 @@ def cells(points: Any, strides: Any) -> Any:
 
 
 @inlined
-def _held(logits: Any, limit: Any) -> Any:
-    return at_most(at_least(logits, -limit), limit)
+def _power(logits: Any, highest: Any, limit: Any) -> Any:
+    return exp(within(logits, -limit, limit) - highest)
 
 
 @UncheckedKernel
@@ -61,12 +61,12 @@ def _mean_bins(logits: Rows, limit: Real, out: OutReals, start: int, stop: int) 
         mass = moment = broadcast(out, 0.0)
         for at in range(0, bins - 3, 4):
             a, b, c, d = load_spaced(logits, first + at, bins, left, 4)
-            a, b = exp(_held(a, limit) - highest), exp(_held(b, limit) - highest)
-            c, d = exp(_held(c, limit) - highest), exp(_held(d, limit) - highest)
+            a, b = _power(a, highest, limit), _power(b, highest, limit)
+            c, d = _power(c, highest, limit), _power(d, highest, limit)
             part = (a + b) + (c + d)
             mass, moment = mass + part, moment + (part * at + (b + c * 2.0 + d * 3.0))
         for at in range(bins & -4, bins):
-            a = exp(_held(load_spaced(logits, first + at, bins, left, 1)[0], limit) - highest)
+            a = _power(load_spaced(logits, first + at, bins, left, 1)[0], highest, limit)
             mass, moment = mass + a, moment + a * at
         store_rows(out, row, left, moment / mass)
 
@@ -85,7 +85,7 @@ def distribution_mean(logits: Any) -> Any:
 def _share_out(distances: Reals, out: OutRows, start: int, stop: int) -> None:
     bins = out.shape[1]
     for row in range(start, stop):
-        held = at_most(at_least(item(distances, row), 0.0), bins - 1.0)
+        held = within(item(distances, row), 0.0, bins - 1.0)
         for at in range(row * bins, (row + 1) * bins, LANES):  # any excess is overwritten
             store_rows(out, at, stop * bins - at, broadcast(out, held - held))
         if not math.isnan(held):

@@ -10,7 +10,7 @@ Compiler: TypeAlias = Callable[[Formula], Formula]
 
 
 def define(xp: Any, vectorized: Compiler) -> dict[str, Formula]:
-    # Unlike `maximum` and `minimum`, these two pass a NaN on under every backend.
+    # Unlike `maximum` and `minimum`, these pass a NaN on under every backend.
     @vectorized
     def at_least(value: V, floor: V) -> V:
         return xp.where(value < floor, floor, value)
@@ -19,8 +19,12 @@ def define(xp: Any, vectorized: Compiler) -> dict[str, Formula]:
     def at_most(value: V, ceiling: V) -> V:
         return xp.where(value > ceiling, ceiling, value)
 
+    @vectorized
+    def within(value: V, floor: V, ceiling: V) -> V:
+        return at_most(at_least(value, floor), ceiling)
+
     if hasattr(xp, "clamps"):  # the same in one operation, where each has a cost
-        at_least, at_most = xp.clamps
+        at_least, at_most, within = xp.clamps
 
     @vectorized
     def is_finite(x1: V, y1: V, x2: V, y2: V) -> V:
@@ -51,10 +55,10 @@ def define(xp: Any, vectorized: Compiler) -> dict[str, Formula]:
     @vectorized
     def clip(x1: V, y1: V, x2: V, y2: V, height: V, width: V) -> Box:
         return (
-            at_most(at_least(x1, 0.0), width),
-            at_most(at_least(y1, 0.0), height),
-            at_most(at_least(x2, 0.0), width),
-            at_most(at_least(y2, 0.0), height),
+            within(x1, 0.0, width),
+            within(y1, 0.0, height),
+            within(x2, 0.0, width),
+            within(y2, 0.0, height),
         )
 
     @vectorized
@@ -85,6 +89,7 @@ def define(xp: Any, vectorized: Compiler) -> dict[str, Formula]:
         "rescale_and_clip": rescale_and_clip,
         "at_least": at_least,
         "at_most": at_most,
+        "within": within,
         "is_finite": is_finite,
         "side": side,
         "area": area,

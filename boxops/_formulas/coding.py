@@ -6,7 +6,7 @@ from .basics import Box, Compiler, Formula, V
 
 
 def define(xp: Any, vectorized: Compiler, known: dict[str, Formula]) -> dict[str, Formula]:
-    at_least, at_most, exp, log = (known[name] for name in ("at_least", "at_most", "exp", "log"))
+    within, at_most, exp, log = (known[name] for name in ("within", "at_most", "exp", "log"))
     ends_to_centre, centre_to_ends = known["ends_to_centre"], known["centre_to_ends"]
 
     # fmt: off
@@ -17,7 +17,7 @@ def define(xp: Any, vectorized: Compiler, known: dict[str, Formula]) -> dict[str
         flat = anchor_high <= anchor_low
         anchor_size = xp.where(flat, 1.0, anchor_high - anchor_low)
         shift = ((low - anchor_low) + (high - anchor_high)) * 0.5 / anchor_size
-        ratio = at_most(at_least((high - low) / anchor_size, min_ratio), max_ratio)
+        ratio = within((high - low) / anchor_size, min_ratio, max_ratio)
         used = xp.where(flat, 0.0, anchor_size) / anchor_size  # 0 or 1; as a factor it keeps NaN
         return shift * shift_weight * used, log(ratio) * size_weight * used
 

@@ -17,7 +17,7 @@ REACH = 800.0  # past this the result is 0 or infinite in float64 too
 def define(xp: Any, vectorized: Compiler, known: dict[str, Formula]) -> dict[str, Formula]:
     if hasattr(xp, "exp"):  # an array library's own, which autograd knows
         return {"exp": xp.exp}
-    at_least, at_most = known["at_least"], known["at_most"]
+    within = known["within"]
     log2_e, ln2_low = xp.constant(1 / math.log(2)), xp.constant(LN2_LOW)
     c = tuple(xp.constant(1 / math.factorial(n)) for n in range(14))  # enough for float64
 
@@ -28,7 +28,7 @@ def define(xp: Any, vectorized: Compiler, known: dict[str, Formula]) -> dict[str
 
     @vectorized
     def exponential(x: V) -> V:
-        x = at_most(at_least(x, -REACH), REACH)
+        x = within(x, -REACH, REACH)
         doublings = xp.floor(xp.multiply(x, log2_e) + 0.5)
         r = x - xp.multiply(doublings, LN2_HIGH) - xp.multiply(doublings, ln2_low)
         series = horner(r, xp.multiply(r, c[13]) + c[12], c[11], c[10], c[9], c[8])

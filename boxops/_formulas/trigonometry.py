@@ -7,7 +7,7 @@ from .basics import Compiler, Formula, V
 
 
 def define(xp: Any, vectorized: Compiler, known: dict[str, Formula]) -> dict[str, Formula]:
-    at_least, at_most = known["at_least"], known["at_most"]
+    within = known["within"]
     radians_per_degree = xp.constant(math.pi / 180)
     # Taylor's series, from the highest term down: enough for float64 up to an eighth of a turn.
     terms = tuple((1 / math.factorial(n), 1 / math.factorial(n + 1)) for n in range(14, -1, -2))
@@ -26,7 +26,7 @@ def define(xp: Any, vectorized: Compiler, known: dict[str, Formula]) -> dict[str
     @vectorized
     def cosine_and_sine(degrees: V) -> tuple[V, V]:
         quarters = xp.floor(degrees / 90.0 + 0.5)
-        rest = at_most(at_least(degrees - quarters * 90.0, -46.0), 46.0)
+        rest = within(degrees - quarters * 90.0, -46.0, 46.0)
         cosine, sine = near_zero(rest * radians_per_degree)
         halves = xp.floor(quarters * 0.5)
         turned, flipped = quarters != halves * 2.0, halves != xp.floor(halves * 0.5) * 2.0

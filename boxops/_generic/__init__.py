@@ -24,7 +24,7 @@ class _Functions:
 
     def __init__(self, xp: Any, stop_gradient: Callable[[Any], Any]) -> None:
         if hasattr(xp, "clamp_min"):
-            self.clamps = xp.clamp_min, xp.clamp_max
+            self.clamps = xp.clamp_min, xp.clamp_max, xp.clamp
         self.where, self.maximum, self.minimum = xp.where, xp.maximum, xp.minimum
         self.isnan, self.floor = xp.isnan, xp.floor
         self.exp, self.log, self.atan2 = xp.exp, xp.log, xp.atan2
