@@ -64,7 +64,8 @@ def as_cells(xp: Any, points: Array, strides: Array | float) -> Array:
 
 def _apply(formula: str, points: ArrayLike, rows: ArrayLike, strides: ArrayLike) -> Array:
     for_one_stride, for_many = _DOORS[formula]
-    if type(strides) is float or type(strides) is int:
+    if type(strides) is float or (type(strides) is int and abs(strides) < 2**63):
+        strides = float(strides)
         route, (points, rows) = for_one_stride.enter(points, rows)
     else:
         route, (points, rows, strides) = for_many.enter(points, rows, strides)

@@ -137,7 +137,7 @@ def onnx_nms(
     if scores.ndim != 3 or scores.shape[::2] != (images, count):
         raise shape_error("scores", f"({images}, C, {count})", scores.shape)
     if scores.dtype.char not in "ef":
-        given = given.astype(np.float64, copy=False)
+        given, scores = given.astype(np.float64, copy=False), scores.astype(np.float64, copy=False)
     corners = route.backend.map_boxes(
         "cxcywh_to_xyxy" if center_point_box else "ordered", (given,), (), given.shape
     )

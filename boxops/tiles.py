@@ -38,6 +38,8 @@ def tile_grid(
     """
     image = _checks.pixel_size("image_size", image_size)
     tile = _checks.pixel_size("tile_size", tile_size)
+    if max(*image, *tile) > 2**53:
+        raise ValueError(f"image_size and tile_size must be at most 2^53, got {image} and {tile}")
     shared = _checks.numbers("overlap", overlap)
     if len(shared) not in (1, 2):
         raise ValueError(f"overlap must be one number or two, got {shared}")

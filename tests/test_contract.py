@@ -222,6 +222,7 @@ def test_two_libraries_or_devices_are_named(torch):
         (lambda: boxops.multibox_target(BOXES, np.ones((2, 5))), ValueError, r"\[labels\]"),
         (lambda: boxops.multibox_target(np.ones((2, 3, 4)), []), ValueError, "anchors"),
         (lambda: boxops.offset_boxes(BOXES, BOXES, eps=0), ValueError, "eps"),
+        (lambda: boxops.tile_grid(2**63 - 1, 2**62, 0), ValueError, "image_size"),
         (lambda: boxops.warmup("int8"), ValueError, "dtypes"),
         (lambda: boxops.set_num_threads(0), ValueError, "count"),
     ],

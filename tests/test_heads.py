@@ -224,3 +224,12 @@ def _spoilt(shape, place, value):
 def test_errors_name_the_likely_cause(call, message):
     with pytest.raises(ValueError, match=message):
         call()
+
+
+@pytest.mark.parametrize("kinds", ["ef", "fe", "ee"])
+@pytest.mark.parametrize("bad", [np.nan, -3])
+def test_a_bad_centerness_is_named_beside_half_floats(kinds, bad):
+    scores, centerness = np.zeros((21, 1), kinds[0]), np.ones(21, kinds[1])
+    scores[0], centerness[5] = 0.9, bad
+    with pytest.raises(ValueError, match=r"centerness .* row 5"):
+        heads.fcos(np.ones((21, 4), "f"), scores, 32, centerness=centerness)

@@ -123,15 +123,22 @@ def test_importing_loads_nothing_heavy():
     assert run(code) == "set()"
 
 
-def test_nothing_is_writable():
-    refuse_writes = """
+READ_ONLY = """
 import os, sys
 def refuse(event, arguments):
     if event == "os.mkdir" or (event == "open" and arguments[2] & (os.O_WRONLY | os.O_RDWR)):
         raise PermissionError("read-only file system")
 sys.addaudithook(refuse)
 """
-    assert run(refuse_writes + NMS) == "[1]"
+
+
+def test_a_read_only_system_compiles_or_uses_a_baked_cache(tmp_path):
+    # A processor for which the checkout has no kernels.
+    where = {"NUMBA_CACHE_DIR": tmp_path, "NUMBA_CPU_NAME": "generic", "NUMBA_CPU_FEATURES": ""}
+    assert run(READ_ONLY + NMS, **where) == "[1]"
+    assert not list(tmp_path.iterdir())
+    run(NMS, **where)
+    assert run(READ_ONLY + NO_COMPILING + NMS, **where) == "[1]"
 
 
 @pytest.mark.parametrize(

@@ -1,4 +1,8 @@
-"""The Numba backend. It takes aligned, C-contiguous NumPy arrays whose shapes were checked."""
+"""The Numba backend. It trusts the dtypes and shapes of its aligned NumPy arrays.
+
+They are C-contiguous, except that `map_boxes` takes rows with gaps between them, and `converted`,
+`screen` and `nms_per_class` take any strides.
+"""
 
 from .clustering import refine_shapes
 from .conversion import converted

@@ -1,7 +1,8 @@
 """Compiled kernels on disk.
 
 Numba's own cache raises where nothing is writable or a file is damaged, serves stale code when a
-formula in another file changes, and can mix up the entries of processes that compile at once.
+formula in another file changes, and can mix up the entries of processes that compile at once. It
+also ignores a folder that it cannot write to, as in a container image.
 Here each kernel has one checksummed file, named after all that its code depends on.
 """
 
@@ -10,13 +11,17 @@ import functools
 import hashlib
 import os
 import pickle
+import sys
 import uuid
 import zlib
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
 import numba
 from numba.core import caching, serialize
+from numba.core.compiler import CompileResult
+from numba.misc.appdirs import AppDirs
 
 
 @functools.cache
@@ -26,28 +31,43 @@ def _source_digest() -> str:
     return hashlib.sha256(b"".join(file.read_bytes() for file in files)).hexdigest()
 
 
+def _folders() -> Iterator[Path]:
+    """Up to the first writable one. Those before it may hold kernels that were baked in."""
+    chosen = [Path(numba.config.CACHE_DIR, "boxops")] if numba.config.CACHE_DIR else []
+    personal = Path(AppDirs("boxops", appauthor=False).user_cache_dir)
+    for folder in *chosen, Path(__file__).parent / "__pycache__", personal:
+        yield folder
+        with contextlib.suppress(OSError):
+            folder.mkdir(parents=True, exist_ok=True)
+            if os.access(folder, os.W_OK):
+                return
+
+
 class KernelCache(caching.NullCache):
     """Stands in for a dispatcher's cache. Whatever goes wrong only costs a compile."""
 
     def __init__(self, function: Any) -> None:
-        self._function = function
+        self._name = function.__qualname__
+        self._place = function.__module__, function.__code__.co_firstlineno
 
-    def _locate(self, signature: Any, codegen: Any) -> tuple[Any, Path]:
-        coder = caching.CompileResultCacheImpl(self._function)  # picks a writable folder
-        build = numba.__version__, numba.config.BOUNDSCHECK, codegen.magic_tuple()
-        digest = hashlib.sha256(repr((_source_digest(), signature, build)).encode()).hexdigest()
-        name = f"{coder.filename_base}.{digest[:20]}.kernel"
-        return coder, Path(coder.locator.get_cache_path(), name)
+    def _file_name(self, signature: Any, codegen: Any) -> str:
+        build = sys.version, numba.__version__, numba.config.BOUNDSCHECK, codegen.magic_tuple()
+        facts = repr((_source_digest(), self._place, signature, build))
+        return f"{self._name}.{hashlib.sha256(facts.encode()).hexdigest()[:20]}.kernel"
 
     def load_overload(self, signature: Any, context: Any) -> Any:
         # Kernels allocate nothing, so they load without the slow set-up of Numba's runtime.
-        with contextlib.suppress(Exception):
-            coder, path = self._locate(signature, context.codegen())
-            return coder.rebuild(context, pickle.loads(zlib.decompress(path.read_bytes())))
+        name = self._file_name(signature, context.codegen())
+        for folder in _folders():
+            with contextlib.suppress(Exception):
+                parts = pickle.loads(zlib.decompress((folder / name).read_bytes()))
+                return CompileResult._rebuild(context, *parts)
+        return None
 
     def save_overload(self, signature: Any, compiled: Any) -> None:
-        with contextlib.suppress(OSError, RuntimeError):
-            coder, path = self._locate(signature, compiled.codegen)
+        *_, folder = _folders()
+        path = folder / self._file_name(signature, compiled.codegen)
+        with contextlib.suppress(OSError):
             draft = path.with_suffix(f".{uuid.uuid4().hex}")
-            draft.write_bytes(zlib.compress(serialize.dumps(coder.reduce(compiled))))
+            draft.write_bytes(zlib.compress(serialize.dumps(compiled._reduce())))
             os.replace(draft, path)

@@ -5,7 +5,6 @@ from collections.abc import Callable
 from typing import Any
 
 from .. import _formulas
-from .._formulas.activations import distribution_mean
 from .._formulas.overlap import MEASURES
 from . import arrays
 
@@ -87,7 +86,7 @@ class Backend:
         return self._xp.astype(result, boxes1.dtype, copy=False)
 
     def distribution_mean(self, logits: Any) -> Any:
-        return distribution_mean(self._xp, logits)
+        return arrays.distribution_mean(self._xp, logits)
 
     def distribution_of(self, distances: Any, bins: int) -> Any:
         return arrays.distribution_of(self._xp, distances, bins)

@@ -2,6 +2,8 @@
 
 from typing import Any
 
+from .._formulas.activations import softmax
+
 
 def distribution_of(xp: Any, distances: Any, bins: int) -> Any:
     held = xp.clip(distances, 0, bins - 1)[..., None]
@@ -23,3 +25,11 @@ def _ends(xp: Any, lines: Any) -> tuple[Any, Any]:
         return (xp.sum(flags, axis=1),) * 2
     last = lines.shape[1] - 1 - xp.argmax(xp.flip(flags, axis=1), axis=1)
     return xp.argmax(flags, axis=1), xp.where(xp.any(lines, axis=1), last, 0)
+
+
+def distribution_mean(xp: Any, logits: Any) -> Any:
+    """From (..., 4 * bins) to the mean bin of each of the four distributions."""
+    bins = int(logits.shape[-1]) // 4
+    shares = softmax(xp, xp.reshape(logits, (*logits.shape[:-1], 4, bins)))
+    steps = xp.arange(bins, dtype=logits.dtype, device=getattr(logits, "device", None))
+    return xp.sum(shares * steps, axis=-1)

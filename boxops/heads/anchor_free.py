@@ -5,7 +5,7 @@ from typing import Unpack
 
 from .. import _checks
 from .._arrays import ArrayLike
-from .._formulas.activations import distribution_mean
+from ..distances import dfl_decode
 from . import grids, layouts
 from .options import Options, Settings
 from .outputs import Head, enter
@@ -58,7 +58,7 @@ def fcos(
         if each is not None
     }
     route, (logits, sides, *rest) = enter(scores=scores, distances=distances, **more)
-    named, xp = dict(zip(more, rest, strict=True)), route.xp
+    named = dict(zip(more, rest, strict=True))
     grids.check_rows(logits, size, strides, layout[3])
     with route.scope():
         found = Selection(route, Scoring(logits, named.get("centerness"), activation), settings)
@@ -70,7 +70,7 @@ def fcos(
         if left_over or not bins:
             raise sides.error("(N, 4) or (N, 4 * bins)")
         if bins > 1:
-            reach = distribution_mean(xp, reach)
+            reach = dfl_decode(reach)
         points = None
         if keypoints is not None:
             points = (

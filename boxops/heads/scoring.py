@@ -7,6 +7,7 @@ import numpy as np
 
 from .. import _checks
 from .._arrays import Array, Route, host_copy
+from .._arrays.dtypes import plain
 from .._formulas.activations import sigmoid, softmax
 from .._screening import PROBABILITY_SLACK, Screen
 from .options import Settings
@@ -52,6 +53,8 @@ class Passing(NamedTuple):
 def passing(route: Route, scoring: Scoring, settings: Settings) -> Passing:
     scores, objectness, activation, background = scoring[:4]
     xp, floor = route.xp, settings.floor
+    if objectness and objectness.values.dtype != scores.values.dtype:
+        scores, objectness = _without_halves(xp, scores), _without_halves(xp, objectness)
     classes, others = _class_columns(scores, background)
     # Whether the screen's product is the score itself, with nothing left to compute.
     final = activation is None and (objectness is None or _stored_alike(scores, objectness))
@@ -103,6 +106,11 @@ def _class_columns(scores: Output, background: int | None) -> tuple[slice, Array
     raise ValueError(
         f"background must be the first column (0), the last (-1) or None, got {background!r}"
     )
+
+
+def _without_halves(xp: Any, output: Output) -> Output:
+    is_half = output.values.dtype == xp.float16
+    return output.viewed(plain(output.values, np.float32)) if is_half else output
 
 
 def _stored_alike(one: Output, other: Output) -> bool:

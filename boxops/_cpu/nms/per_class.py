@@ -84,7 +84,7 @@ def _select_few(
 def nms_per_class(boxes: Any, scores: Any, threshold: float, floor: float, cap: int) -> Any:
     """(K, 3) rows whose last columns are class and box, by class and then best first.
 
-    `scores` may have any strides and dtype. A bad candidate gives None.
+    `scores` may have any strides and float type. A bad candidate gives None.
     """
     count, kernel = len(boxes), _select_few[boxes.dtype, scores.dtype]
     places, some, values = (
