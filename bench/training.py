@@ -11,8 +11,8 @@ from ultralytics.utils.tal import TaskAlignedAssigner
 
 import boxops
 
-from . import mmdetection
-from .inputs import predictions, pyramid, scattered
+from . import inputs, mmdetection
+from .inputs import predictions, pyramid
 from .peers import on_numpy, on_torch
 from .timing import Case, close
 
@@ -189,7 +189,7 @@ def gradients(source):
         title = f"{name} and its gradient, {sizes}"
         return Case(title, 1, [given], ours, {"torchvision": peer}, "torchvision", close)
 
-    boxes = [scattered(2000, seed)[0] for seed in (0, 1)]
+    boxes = [inputs.scattered(2000, seed)[0] for seed in (0, 1)]
     for count in 30, 500:
         for name in "box_iou", "generalized_box_iou", "distance_box_iou", "complete_box_iou":
             yield case(name, f"{count}x{count}", [each[:count] for each in boxes])

@@ -44,7 +44,8 @@ from ..simd import (
 
 MAX_BOXES, MAX_CROWDED_BOXES = 20_000, 80_000
 TRIAL = 256  # kept boxes, after which it shows whether they are crowded
-TESTS_PER_BOX = 48  # when the bins let more through, as beside a far outlier, the tree is faster
+# When the bins let more through, as beside a far outlier, the tree is faster.
+TESTS_PER_BOX, TESTS_PER_SETTLED_BOX = 24, 48
 
 PROPERTIES = 5
 CLASS_SETS = 64  # classes share these by their low bits
@@ -160,8 +161,7 @@ def _suppress(metric: str) -> Callable[..., Any]:
             set_item(sets, alive + (count >> 6), (1 << (count & 63)) - 1)
         suspects = stack_array(sets, 64)
 
-        found = removed = 0
-        tests_left = TESTS_PER_BOX * count
+        found = removed = tests = 0
         for own_word in range(words):
             while found < cap and item(sets, alive + own_word):
                 waiting = item(sets, alive + own_word)
@@ -210,9 +210,11 @@ def _suppress(metric: str) -> Callable[..., Any]:
                         if len(classes):
                             beaten &= item(classes, item(order, other)) == own_class
                         set_item(sets, alive + word, item(sets, alive + word) ^ (beaten << bit))
-                        tests_left, removed = tests_left - 1, removed + beaten
+                        tests, removed = tests + 1, removed + beaten
+                if tests > TESTS_PER_BOX * count + TESTS_PER_SETTLED_BOX * (found + removed):
+                    return -1
                 # A kept box costs a pass over the sets, so in long sets it must remove others.
-                if tests_left < 0 or (found - TRIAL) * count > (found + removed) * MAX_BOXES:
+                if (found - TRIAL) * count > (found + removed) * MAX_BOXES:
                     return -1
         return found
 
