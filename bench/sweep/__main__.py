@@ -7,6 +7,7 @@ import statistics
 import time
 import warnings
 from collections import defaultdict
+from functools import partial
 from itertools import product
 from typing import NamedTuple
 
@@ -26,6 +27,7 @@ from .startup import first_call_seconds
 IMAGES = 8
 LARGE = 500  # boxes, from which a case must be twice as fast as its peer
 SLOW_PEER = 0.005  # seconds, beside which converting the input is nothing, so it is timed once
+MUCH_MEMORY = 0.002  # seconds to touch it. A virtual machine can take several calls to page it in
 
 
 class Cell(NamedTuple):
@@ -47,8 +49,8 @@ class Cell(NamedTuple):
         return self.ours / (1.5 * self.theirs + 3e-6)
 
 
-def seconds_of(call, budget):
-    """The best of a few rounds."""
+def seconds_of(call, budget, patient=False):
+    """The best of a few rounds. A slow call gets fewer, unless one is patient."""
     best, laps, start = math.inf, 1, time.perf_counter()
     for turn in range(6):
         before = time.perf_counter()
@@ -57,7 +59,7 @@ def seconds_of(call, budget):
         now = time.perf_counter()
         best = min(best, (now - before) / laps)
         laps = 1 + int(budget / 5 / best)
-        if now - start > 20 * budget and (turn or now - start > 0.2):
+        if now - start > (1 if patient else 20 * budget) and (turn or now - start > 0.2):
             break
     return best
 
@@ -88,15 +90,16 @@ def cells_of(job, options):
         for form in FORMS[:: options.every] if arrays_in(clean) else FORMS[:1]:
             given = form(clean)
             floor = seconds_of(memory_floor(given, function(*given)), options.seconds / 2)
+            timed = partial(seconds_of, budget=options.seconds, patient=floor > MUCH_MEMORY)
             for threads in options.threads:
                 for setter in boxops.set_num_threads, torch.set_num_threads, cv2.setNumThreads:
                     setter(threads)
-                ours, times = seconds_of(lambda: function(*given), options.seconds), {}  # noqa: B023
+                ours, times = timed(partial(function, *given)), {}
                 for name in [options.peer] if options.peer else job.peers:
                     peer = job.peers[name]
                     call = peer.bind(given, form, job.batch * (images > 1))
                     times[name] = slow.get((name, threads)) or (
-                        math.inf if fails([call]) else seconds_of(call, options.seconds)
+                        math.inf if fails([call]) else timed(call)
                     )
                     if SLOW_PEER + 20 * ours < times[name] < math.inf:
                         slow[name, threads] = times[name]
