@@ -32,7 +32,7 @@ def draw(tables: str, path: Path) -> None:
     for place, (row, ratio) in enumerate(zip(chosen, ratios, strict=True)):
         axes.text(max(ratio, 1) * 1.06, place, f"{ratio:g}x {row[2]}", va="center", fontsize=9)
     axes.axvline(1, color="black", linewidth=0.8)
-    axes.set(xscale="log", xlim=(0.5, 9 * max(ratios)), ylim=(len(chosen) - 0.4, -0.6))
+    axes.set(xscale="log", xlim=(0.5, 20 * max(ratios)), ylim=(len(chosen) - 0.4, -0.6))
     axes.set_xticks([1, 10, 100], ["1x", "10x", "100x"])
     axes.set_xlabel("times as fast as the fastest peer, one thread each")
     axes.spines[["top", "right"]].set_visible(False)
