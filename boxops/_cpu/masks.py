@@ -18,11 +18,8 @@ def _find_bounds(masks: Flags, out: OutRows, start: int, stop: int) -> None:
         left, top, right, bottom = width, height, -1, -1
         for row in range(height):
             for column in range(0, width, WORD):
-                at, count, word = (
-                    (mask * height + row) * width + column,
-                    min(width - column, WORD),
-                    0,
-                )
+                at = (mask * height + row) * width + column
+                count, word = min(width - column, WORD), 0
                 if at + WORD <= masks.size:
                     word = nonzero_bits(masks, at) & ((2 << (count - 1)) - 1)
                 else:
