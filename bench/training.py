@@ -143,15 +143,18 @@ def assigners(source):
         )
 
 
+def with_gradient(total):
+    """An entry for the gradient of a scalar function by its first array."""
+
+    def step(*tensors):
+        return torch.autograd.grad(total(*tensors), tensors[0])[0]
+
+    return lambda first, *rest: partial(
+        step, torch.tensor(first, requires_grad=True), *map(torch.tensor, rest)
+    )
+
+
 def losses(source):
-    def with_gradient(function):
-        def step(boxes, targets):
-            return torch.autograd.grad(function(boxes, targets, "sum"), boxes)[0]
-
-        return lambda boxes, targets: partial(
-            step, torch.tensor(boxes, requires_grad=True), torch.tensor(targets)
-        )
-
     for count in 200, 20_000:
         targets = np.resize(source.labels(100, 1)[0, :, 1:] * 640, (count, 4))
         given = [
@@ -163,7 +166,10 @@ def losses(source):
             )
         ]
         for name in "generalized_box_iou_loss", "distance_box_iou_loss", "complete_box_iou_loss":
-            ours, peer = (with_gradient(getattr(each, name)) for each in (boxops, torchvision.ops))
+            ours, peer = (
+                with_gradient(partial(getattr(each, name), reduction="sum"))
+                for each in (boxops, torchvision.ops)
+            )
             yield Case(
                 f"{name} and its gradient, {count:,} pairs",
                 1,
@@ -177,12 +183,7 @@ def losses(source):
 
 def gradients(source):
     def of(function, *settings):
-        def step(*tensors):
-            return torch.autograd.grad(function(*tensors, *settings).sum(), tensors[0])[0]
-
-        return lambda first, *rest: partial(
-            step, torch.tensor(first, requires_grad=True), *map(torch.tensor, rest)
-        )
+        return with_gradient(lambda *tensors: function(*tensors, *settings).sum())
 
     def case(name, sizes, given, *settings):
         ours, peer = (of(getattr(each, name), *settings) for each in (boxops, torchvision.ops))

@@ -57,7 +57,9 @@ class Detections:
     extras: Array | None = None
 
     def __len__(self) -> int:
-        return len(self.boxes) if isinstance(self.boxes, list | tuple) else _shape(self.boxes)[0]
+        return (
+            len(self.boxes) if isinstance(self.boxes, list | tuple) else int(_shape(self.boxes)[0])
+        )
 
     @property
     def fmt(self) -> str:

@@ -161,6 +161,17 @@ BASIC = DIFFERENTIABLE | CHOOSING | ON_HOST | {boxops.masks_to_boxes: (PROBABILI
 ALL = BASIC | OTHER
 
 
+def computing_functions():
+    """All public functions but those for drawing and for settings."""
+    apart = {"bbox_to_rect", "show_bboxes", "get_num_threads", "set_num_threads", "warmup"}
+    return {boxops.Resize.to_image, boxops.Resize.to_input} | {
+        function
+        for module in (boxops, heads, dropin)
+        for name in set(module.__all__) - apart
+        if inspect.isfunction(function := getattr(module, name))
+    }
+
+
 def arguments(function, convert):
     return [convert(value) if isinstance(value, np.ndarray) else value for value in ALL[function]]
 

@@ -14,28 +14,33 @@ from .libraries import need
 
 each_function = pytest.mark.parametrize("function", calls.ALL)
 
+NOT_INDICES = {
+    "hard_negatives": bool,
+    "sample_balanced": bool,
+    "NMSBoxes": np.int32,
+    "NMSBoxesBatched": np.int32,
+}
 
-def test_every_public_function_is_in_the_table_or_takes_no_boxes():
+
+def test_every_public_name_is_in_the_table_or_known_to_be_apart():
+    assert set(map(inspect.unwrap, calls.ALL)) == set(
+        map(inspect.unwrap, calls.computing_functions())
+    )
     apart = {"bbox_to_rect", "show_bboxes", "get_num_threads", "set_num_threads", "warmup"}
-    public = {
-        name
-        for module in (boxops, boxops.heads, boxops.dropin)
-        for name in module.__all__
-        if inspect.isfunction(getattr(module, name))
-    }
-    assert public - apart == {each.__name__ for each in calls.ALL} - {"to_image", "to_input"}
+    apart |= {"Coverage", "Detections", "Match", "Resize", "dropin", "heads"}
+    assert set(boxops.__all__) - {function.__name__ for function in calls.ALL} == apart
 
 
 @each_function
 @pytest.mark.parametrize("given", ["float64", "float32", "float16", "int64", "int16", "uint8"])
 def test_dtypes(xp, function, given):
     working = calls.float_type(function, given, xp.default_float)
+    exact = NOT_INDICES.get(function.__name__, np.int64)
     if xp.name == "strict" and given == "float16":
         given = "float32"  # the standard has no half floats
     result = xp.call(function, *arguments(function, lambda array: array.astype(given)))
     for part, clean in zip(parts(result), parts(function(*calls.ALL[function])), strict=True):
-        assert part.dtype == (working if clean.dtype.kind == "f" else clean.dtype)
-        assert clean.dtype.kind != "i" or clean.dtype == np.int64 or "NMSBoxes" in function.__name__
+        assert part.dtype == (working if clean.dtype.kind == "f" else exact)
         assert_allclose(part, clean, rtol=1e-5, atol=1e-5)
 
 

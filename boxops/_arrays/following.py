@@ -7,6 +7,7 @@ import numpy as np
 from numpy import ndarray
 
 from .gathering import gather
+from .libraries import Library
 from .routes import NUMPY_ROUTE, Route
 
 
@@ -15,6 +16,10 @@ def float_like(name: str, like: Any) -> Any:
     if type(like) is ndarray and like.dtype == np.float32:
         return np.float32
     library, _, (like,) = gather([name], [like])
+    return _float_of(library, like)
+
+
+def _float_of(library: Library, like: Any) -> Any:
     is_float = library.xp.isdtype(like.dtype, "real floating")
     bits = library.xp.finfo(like.dtype if is_float else library.default_float()).bits
     return np.float64 if bits >= 64 else np.float32
@@ -22,11 +27,12 @@ def float_like(name: str, like: Any) -> Any:
 
 def arrays_like(name: str, like: Any, *values: Any) -> tuple[Route, Sequence[Any]]:
     """The route of `like`, and NumPy `values` as its arrays, in the dtype that it computes in."""
-    dtype = float_like(name, like)
-    values = tuple(value.astype(dtype, copy=False) for value in values)
     if type(like) is ndarray:
-        return NUMPY_ROUTE, values
-    library, device, _ = gather([name], [like])
+        dtype = float_like(name, like)
+        return NUMPY_ROUTE, [value.astype(dtype, copy=False) for value in values]
+    library, device, (like,) = gather([name], [like])
+    dtype = _float_of(library, like)
+    values = tuple(value.astype(dtype, copy=False) for value in values)
     route = library.route([], device, chooses=False)
     with route.scope():
         return route, [library.from_numpy(route, value, device) for value in values]

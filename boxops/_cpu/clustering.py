@@ -32,7 +32,7 @@ def _refine(
         for at in range(sums.size):
             set_item(sums, at, 0.0)
         for row in range(0, len(boxes), LANES):
-            box = load_boxes(boxes, row, len(boxes) - row)
+            box = load_boxes(boxes, row, len(boxes) - row)  # once, unlike in `overlaps`
             highest, pick = broadcast(boxes, 0.0), broadcast(nearest, 0)
             for shape in range(len(shapes)):
                 overlap = iou(*(box_at(shapes, shape) + box + (area(*box), 0.0)))
@@ -44,13 +44,9 @@ def _refine(
                 shape = item(picks, member - row)
                 moved |= item(nearest, member) != shape
                 set_item(nearest, member, shape)
-                set_item(sums, 3 * shape, item(sums, 3 * shape) + 1)
-                for side in 1, 2:
-                    set_item(
-                        sums,
-                        3 * shape + side,
-                        item(sums, 3 * shape + side) + item(boxes, 4 * member + 1 + side),
-                    )
+                sums[shape, 0] += 1
+                sums[shape, 1] += boxes[member, 2]
+                sums[shape, 2] += boxes[member, 3]
         if fit > best_fit:
             best_fit = fit
             for at in range(shapes.size):

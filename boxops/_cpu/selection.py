@@ -6,7 +6,17 @@ from typing import Any
 import numpy as np
 
 from .._threads import workers
-from .compiler import Ints, OutBytes, OutInts, OutReals, Real, Reals, Rows, UncheckedKernel
+from .compiler import (
+    FORMULAS,
+    Ints,
+    OutBytes,
+    OutInts,
+    OutReals,
+    Real,
+    Reals,
+    Rows,
+    UncheckedKernel,
+)
 from .packs import not_finite
 from .simd import (
     LANES,
@@ -26,6 +36,8 @@ from .simd import (
 
 FOLDS = 8  # anchors that share a place in the first round of the search for the hardest
 
+with_sizes = FORMULAS["xyxy_to_xywh"]
+
 
 @UncheckedKernel
 def _list_large(boxes: Rows, least: Real, out: OutInts) -> int:
@@ -33,7 +45,8 @@ def _list_large(boxes: Rows, least: Real, out: OutInts) -> int:
     for row in range(0, len(boxes), LANES):
         box = load_boxes(boxes, row, len(boxes) - row)
         faults |= not_finite(box)
-        large = (box[2] - box[0] >= least) & (box[3] - box[1] >= least)
+        _, _, width, height = with_sizes(*box)
+        large = (width >= least) & (height >= least)
         passing = bits(large & (lane_numbers() < len(boxes) - row))
         for lane in range(LANES):
             set_item(out, found, row + lane)

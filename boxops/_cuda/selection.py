@@ -4,13 +4,15 @@ from typing import Any
 
 import cupy
 
+from .geometry import map_boxes
 from .matching import max_iou
 
 
 def large_enough(boxes: Any, least: float) -> Any:
     if not cupy.isfinite(boxes).all():
         return None
-    return cupy.nonzero((boxes[:, 2:] - boxes[:, :2] >= least).all(axis=1))[0]
+    sizes = map_boxes("xyxy_to_xywh", (boxes,), (), boxes.shape)[:, 2:]
+    return cupy.nonzero((sizes >= least).all(axis=1))[0]
 
 
 def hard_negatives(objects: Any, losses: Any, ratio: float) -> Any:
