@@ -1,41 +1,43 @@
 """Anchors, IoU, assignment, offset coding and NMS for NumPy, CuPy, torch and array API arrays."""
 
 from . import dropin, heads
-from .anchors import multibox_prior
-from .assigners import Match, match_atss, match_max_iou
-from .coding import decode_boxes, encode_boxes
-from .decay import matrix_nms, soft_nms
+from ._dispatch.wrappers import Match
+from .anchors.fitting import Coverage, anchor_coverage, kmeans_anchors
+from .anchors.grids import anchor_points, grid_anchors, ssd_anchors
+from .assign.by_anchor import BACKGROUND, IGNORE, match_atss, match_max_iou
+from .assign.by_prediction import match_hungarian, match_simota, match_task_aligned
+from .assign.targets import hard_negatives, match_targets, sample_balanced
+from .boxes.formats import box_convert, box_hull
+from .boxes.geometry import box_area, clip_boxes_to_image, masks_to_boxes, remove_small_boxes
+from .boxes.iou import box_ioa, box_iou, complete_box_iou, distance_box_iou, generalized_box_iou
+from .boxes.losses import complete_box_iou_loss, distance_box_iou_loss, generalized_box_iou_loss
+from .boxes.resize import Resize
+from .boxes.sparse import overlapping_pairs
+from .coding.distances import decode_distances, dfl_decode, dfl_targets, encode_distances
+from .coding.offsets import decode_boxes, encode_boxes
 from .detections import Detections
-from .distances import decode_distances, dfl_decode, dfl_targets, encode_distances
-from .dynamic import match_hungarian, match_simota, match_task_aligned
-from .fitting import Coverage, anchor_coverage, kmeans_anchors
-from .formats import box_convert, box_hull
-from .geometry import box_area, clip_boxes_to_image, masks_to_boxes, remove_small_boxes
-from .losses import complete_box_iou_loss, distance_box_iou_loss, generalized_box_iou_loss
-from .matching import assign_anchor_to_bbox
-from .merging import weighted_boxes_fusion, weighted_nms
 from .multibox import (
+    assign_anchor_to_bbox,
     box_center_to_corner,
     box_corner_to_center,
     multibox_detection,
+    multibox_prior,
     multibox_target,
     offset_boxes,
     offset_inverse,
 )
-from .overlap import box_ioa, box_iou, complete_box_iou, distance_box_iou, generalized_box_iou
-from .pairs import overlapping_pairs
 from .plot import bbox_to_rect, show_bboxes
-from .precompile import warmup
-from .pyramids import anchor_points, grid_anchors, ssd_anchors
-from .resize import Resize
-from .suppression import batched_nms, nms
-from .targets import hard_negatives, match_targets, sample_balanced
-from .threads import get_num_threads, set_num_threads
-from .tiles import merge_tiles, tile_grid
+from .runtime import get_num_threads, set_num_threads, warmup
+from .suppression.greedy import batched_nms, nms
+from .suppression.soft import matrix_nms, soft_nms
+from .suppression.weighted import weighted_boxes_fusion, weighted_nms
+from .tiling.tiles import merge_tiles, tile_grid
 
 __version__ = "0.2.0"
 
 __all__ = [
+    "BACKGROUND",
+    "IGNORE",
     "Coverage",
     "Detections",
     "Match",
@@ -98,3 +100,7 @@ __all__ = [
     "weighted_boxes_fusion",
     "weighted_nms",
 ]
+
+# Pickles name a class by its module, which must outlast any move of its file.
+for _public in Coverage, Detections, Match, Resize:
+    _public.__module__ = __name__

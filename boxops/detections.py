@@ -1,32 +1,42 @@
 """The detections of one image."""
 
+from __future__ import annotations
+
 import dataclasses
 from collections.abc import Mapping, Sequence
-from typing import TYPE_CHECKING, Any, TypeAlias
+from typing import TYPE_CHECKING, Any, Generic, TypeAlias
 
 import numpy as np
 
-from ._arrays import NUMBERS, STORED, Array, ArrayLike, host_copy, shape_error, take_rows
-from .formats import box_convert, box_hull
-from .plot import show_bboxes
+from boxops._dispatch import ArrayT, Format, host_copy, shape_error, specs
+from boxops._dispatch.creation import take_rows
+from boxops.boxes.formats import box_convert, box_hull
+from boxops.plot import show_bboxes
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
 ByLabel: TypeAlias = Sequence[Any] | Mapping[int, Any]
 
-KEYPOINTS = dataclasses.replace(NUMBERS, expected="(K, P, 2) or (K, P, 3)", min_axes=3, max_axes=3)
-EXTRAS = dataclasses.replace(STORED, expected="(K, ...)", min_axes=1)
+KEYPOINTS = dataclasses.replace(
+    specs.NUMBERS, expected="(K, P, 2) or (K, P, 3)", min_axes=3, max_axes=3
+)
+EXTRAS = dataclasses.replace(specs.STORED, expected="(K, ...)", min_axes=1)
 
 SHOWN_ROWS = 10
-_FORMATS = {(): "xyxy", (4,): "xyxy", (5,): "cxcywhr", (8,): "xyxyxyxy"}
+_FORMATS: dict[tuple[int, ...], Format] = {
+    (): "xyxy",
+    (4,): "xyxy",
+    (5,): "cxcywhr",
+    (8,): "xyxyxyxy",
+}
 
 
-def _shape(boxes: ArrayLike) -> tuple[int, ...]:
+def _shape(boxes: Any) -> tuple[int, ...]:
     return tuple(boxes.shape if hasattr(boxes, "shape") else host_copy("boxes", boxes).shape)
 
 
-def format_of(boxes: ArrayLike) -> str:
+def format_of(boxes: Any) -> Format:
     """The format of detected boxes, which the length of their rows tells."""
     shape = _shape(boxes)
     if shape[1:] not in _FORMATS:
@@ -35,7 +45,7 @@ def format_of(boxes: ArrayLike) -> str:
 
 
 @dataclasses.dataclass(slots=True, eq=False, repr=False)
-class Detections:
+class Detections(Generic[ArrayT]):
     """What a head found in one image, best first, in the array library of its input.
 
     Index it with a slice, a mask, an array of positions or one position to get a subset.
@@ -49,12 +59,13 @@ class Detections:
         extras: `(K, E)` further columns of the head, such as mask coefficients, or None.
     """
 
-    boxes: Array
-    scores: Array
-    labels: Array
-    indices: Array | None = None
-    keypoints: Array | None = None
-    extras: Array | None = None
+    boxes: ArrayT
+    scores: ArrayT
+    labels: ArrayT
+    indices: ArrayT | None = None
+    keypoints: ArrayT | None = None
+    extras: ArrayT | None = None
+    _holds_arrays = True
 
     def __len__(self) -> int:
         return (
@@ -62,11 +73,11 @@ class Detections:
         )
 
     @property
-    def fmt(self) -> str:
+    def fmt(self) -> Format:
         """The format of `boxes`, for the `fmt` of other functions."""
         return format_of(self.boxes)
 
-    def __getitem__(self, key: Any) -> "Detections":
+    def __getitem__(self, key: Any) -> Detections:
         if isinstance(key, int | np.integer):
             place = range(len(self))[key]
             key = slice(place, place + 1)
@@ -116,7 +127,7 @@ class Detections:
                 record["keypoints"] = [value for point in points for value in (*point, 1.0)[:3]]
         return records
 
-    def draw(self, axes: "Axes", class_names: ByLabel | None = None) -> None:
+    def draw(self, axes: Axes, class_names: ByLabel | None = None) -> None:
         """Draw the boxes, their labels and scores, and any keypoints, with a colour to a class."""
         rows = self._rows()
         colors = [f"C{label % 10}" for label, _, _ in rows]

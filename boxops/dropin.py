@@ -4,161 +4,206 @@ They keep those calls' caps and return types, but not their faults; docs/migrati
 differences.
 """
 
+from __future__ import annotations
+
 import math
 from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
-from . import _checks
-from ._arrays import (
-    BOX_LIST,
-    CLASS_IDS,
-    NUMBERS,
-    OUTPUT,
-    SCORES,
+from boxops._backends import validation
+from boxops._dispatch import (
     Array,
     ArrayLike,
-    Door,
+    ArrayT,
     Route,
-    outside_graphs,
+    Signature,
+    checks,
+    raise_invalid,
+    selection,
     shape_error,
+    specs,
 )
-from .formats import for_backend
-from .heads.options import Settings
-from .heads.outputs import Output, enter
-from .heads.pipeline import Selection
-from .heads.scoring import Scoring
-from .heads.yolo import with_angles
+from boxops._formulas import basics
+from boxops._formulas.formats import CONVERSIONS
+from boxops.heads.options import Settings
+from boxops.heads.outputs import Output, enter
+from boxops.heads.pipeline import Selection
+from boxops.heads.scoring import Scoring
+from boxops.heads.yolo import with_angles
 
 __all__ = ["NMSBoxes", "NMSBoxesBatched", "non_max_suppression", "onnx_nms"]
 
-_OPENCV = Door({"bboxes": BOX_LIST, "scores": SCORES}, chooses=True, cuda=False)
-_OPENCV_BATCHED = Door(
-    {"bboxes": BOX_LIST, "scores": SCORES, "class_ids": CLASS_IDS}, chooses=True, cuda=False
+_CANDIDATES = {"bboxes": specs.BOX_LIST, "scores": specs.SCORES}
+_OPENCV = Signature("NMSBoxes", _CANDIDATES, same_length=True)
+_OPENCV_BATCHED = Signature(
+    "NMSBoxesBatched", _CANDIDATES | {"class_ids": specs.CLASS_IDS}, same_length=True
 )
-_ONNX = Door({"boxes": NUMBERS, "scores": OUTPUT}, chooses=True, cuda=False)
+_ONNX = Signature("onnx_nms", {"boxes": specs.NUMBERS, "scores": specs.OUTPUT})
 
 
-@outside_graphs
+@selection
 def NMSBoxes(
-    bboxes: ArrayLike,
-    scores: ArrayLike,
+    bboxes: ArrayLike[ArrayT],
+    scores: ArrayLike[ArrayT],
     score_threshold: float,
     nms_threshold: float,
     eta: float = 1.0,
     top_k: int = 0,
-) -> Any:
-    """`cv2.dnn.NMSBoxes`: xywh boxes in, and int32 indices out, or `()` if there are none."""
-    route, (bboxes, scores) = _OPENCV.enter(bboxes, scores)
-    return _opencv(route, bboxes, scores, None, score_threshold, nms_threshold, eta, top_k)
+) -> ArrayT | Any:
+    """`cv2.dnn.NMSBoxes`.
+
+    Args:
+        bboxes: `(N, 4)` as xywh.
+        scores: `(N,)`.
+        score_threshold: Only scores above this take part.
+        nms_threshold: The IoU above which a box is suppressed.
+        eta: Below 1, the threshold shrinks by this factor after each kept box, while above 0.5.
+        top_k: If above 0, only so many of the best boxes take part.
+
+    Returns:
+        The int32 indices `(K,)` of the kept boxes, best first, or `()` if there are none.
+
+    Example:
+        >>> from boxops import dropin
+        >>> dropin.NMSBoxes([[0, 0, 9, 9], [1, 0, 9, 9]], [0.8, 0.9], 0.25, 0.5).tolist()
+        [1]
+    """
+    return _opencv(_OPENCV, (bboxes, scores), score_threshold, nms_threshold, eta, top_k)
 
 
-@outside_graphs
+@selection
 def NMSBoxesBatched(
-    bboxes: ArrayLike,
-    scores: ArrayLike,
-    class_ids: ArrayLike,
+    bboxes: ArrayLike[ArrayT],
+    scores: ArrayLike[ArrayT],
+    class_ids: ArrayLike[ArrayT],
     score_threshold: float,
     nms_threshold: float,
     eta: float = 1.0,
     top_k: int = 0,
-) -> Any:
-    """`cv2.dnn.NMSBoxesBatched`: `NMSBoxes` within each class."""
-    route, (bboxes, scores, class_ids) = _OPENCV_BATCHED.enter(bboxes, scores, class_ids)
-    return _opencv(route, bboxes, scores, class_ids, score_threshold, nms_threshold, eta, top_k)
+) -> ArrayT | Any:
+    """`cv2.dnn.NMSBoxesBatched`: `NMSBoxes` within each class.
+
+    Args:
+        bboxes: `(N, 4)` as xywh.
+        scores: `(N,)`.
+        class_ids: `(N,)`.
+        score_threshold: Only scores above this take part.
+        nms_threshold: The IoU above which a box is suppressed.
+        eta: Below 1, the threshold shrinks by this factor after each kept box, while above 0.5.
+        top_k: If above 0, only so many of the best boxes take part.
+
+    Returns:
+        The int32 indices `(K,)` of the kept boxes, best first, or `()` if there are none.
+
+    Example:
+        >>> from boxops import dropin
+        >>> dropin.NMSBoxesBatched([[0, 0, 9, 9]] * 2, [0.8, 0.9], [0, 1], 0.25, 0.5).tolist()
+        [1, 0]
+    """
+    arrays = bboxes, scores, class_ids
+    return _opencv(_OPENCV_BATCHED, arrays, score_threshold, nms_threshold, eta, top_k)
 
 
 def _opencv(
-    route: Route,
-    sized: Array,
-    scores: Array,
-    classes: Any,
-    floor: float,
+    signature: Signature,
+    arrays: tuple[Any, ...],
+    score_threshold: float,
     threshold: float,
     eta: float,
     top_k: int,
 ) -> Any:
-    floor, threshold = (
-        _checks.number("score_threshold", floor),
-        _checks.number("nms_threshold", threshold, 0),
-    )
-    eta, top_k = _checks.number("eta", eta, 1e-37), _checks.count("top_k", top_k, -(2**31))
-    for name, values in ("scores", scores), ("class_ids", classes):
-        if values is not None and len(values) != len(sized):
-            raise _checks.length_error(name, values, sized)
-    boxes, _ = for_backend(route, sized.astype(np.float64, copy=False), "xywh")
-    with np.errstate(over="ignore"):
-        scores, backend = scores.astype(np.float32, copy=False), route.backend
+    least = checks.number("score_threshold", score_threshold)
+    threshold = checks.number("nms_threshold", threshold, 0)
+    eta, top_k = checks.number("eta", eta, 1e-37), checks.count("top_k", top_k, -(2**31))
     adapts = eta < 1 and threshold > 0.5
-    if adapts or 0 < top_k < len(boxes):
-        kept = backend.nms(boxes, scores, None, 1.0, floor, top_k if top_k > 0 else len(boxes))
-        if kept is not None:
+
+    def suppress(route: Route, sized: Array, scores: Array, classes: Array = None) -> Any:
+        boxes, backend = route.to_xyxy(sized.astype(np.float64, copy=False), "xywh"), route.backend
+        with np.errstate(over="ignore"):
+            scores = scores.astype(np.float32, copy=False)
+        if not (adapts or 0 < top_k < len(boxes)):
+            kept = backend.nms(boxes, scores, classes, threshold, least, len(boxes))
+        elif (
+            kept := backend.nms(boxes, scores, None, 1.0, least, top_k if top_k > 0 else len(boxes))
+        ) is not None:
             classes = np.zeros(len(kept), np.int64) if classes is None else classes[kept]
             if adapts:
                 kept = kept[backend.adaptive_nms(boxes[kept], classes, threshold, eta)]
             else:
                 kept = kept[
-                    backend.nms(boxes[kept], scores[kept], classes, threshold, floor, len(kept))
+                    backend.nms(boxes[kept], scores[kept], classes, threshold, least, len(kept))
                 ]
-    else:
-        kept = backend.nms(boxes, scores, classes, threshold, floor, len(boxes))
-    if kept is None:
-        _checks.finite_boxes("bboxes", boxes)
-        _checks.ordered_scores("scores", scores)
-    return route.restore(kept.astype(np.int32)) if len(kept) else ()
+        return None if kept is None else kept.astype(np.int32) if len(kept) else ()
+
+    return signature.run(suppress, *arrays)
 
 
-@outside_graphs
+@selection
 def onnx_nms(
-    boxes: ArrayLike,
-    scores: ArrayLike,
+    boxes: ArrayLike[ArrayT],
+    scores: ArrayLike[ArrayT],
     max_output_boxes_per_class: Any = 0,
     iou_threshold: Any = 0.0,
     score_threshold: Any = None,
     center_point_box: int = 0,
-) -> Array:
-    """ONNX's NonMaxSuppression: int64 `(K, 3)` rows of (image, class, box).
+) -> ArrayT:
+    """ONNX's NonMaxSuppression.
 
-    `boxes` is `(B, N, 4)`, as two opposite corners (y, x, y, x), or as cxcywh with
-    `center_point_box=1`. `scores` is `(B, C, N)`. As in ONNX, the default cap of 0 selects nothing.
+    Args:
+        boxes: `(B, N, 4)`, as two opposite corners (y, x, y, x).
+        scores: `(B, C, N)`.
+        max_output_boxes_per_class: As in ONNX, the default of 0 selects nothing.
+        iou_threshold: The IoU above which a box is suppressed.
+        score_threshold: If given, only scores above it take part.
+        center_point_box: 1 if the boxes are cxcywh.
+
+    Returns:
+        int64 `(K, 3)` rows of (image, class, box), by image, class and falling score.
+
+    Example:
+        >>> from boxops import dropin
+        >>> dropin.onnx_nms([[[0, 0, 9, 9], [1, 0, 9, 9]]], [[[0.8, 0.9]]], 10, 0.5).tolist()
+        [[0, 0, 1]]
     """
-    cap = max(_checks.number("max_output_boxes_per_class", max_output_boxes_per_class), 0)
-    threshold = _checks.number("iou_threshold", iou_threshold, 0, 1)
-    floor = (
-        math.nan if score_threshold is None else _checks.number("score_threshold", score_threshold)
+    most = max(checks.number("max_output_boxes_per_class", max_output_boxes_per_class), 0)
+    threshold = checks.number("iou_threshold", iou_threshold, 0, 1)
+    least = (
+        math.nan if score_threshold is None else checks.number("score_threshold", score_threshold)
     )
     if center_point_box not in (0, 1):
         raise ValueError(f"center_point_box must be 0 or 1, got {center_point_box!r}")
-    route, (given, scores) = _ONNX.enter(boxes, scores)
-    if given.ndim != 3 or given.shape[2] != 4:
-        raise shape_error("boxes", "(B, N, 4)", given.shape)
-    images, count, _ = given.shape
-    if scores.ndim != 3 or scores.shape[::2] != (images, count):
-        raise shape_error("scores", f"({images}, C, {count})", scores.shape)
-    if scores.dtype.char not in "ef":
-        given, scores = given.astype(np.float64, copy=False), scores.astype(np.float64, copy=False)
-    corners = route.backend.map_boxes(
-        "cxcywh_to_xyxy" if center_point_box else "ordered", (given,), (), given.shape
-    )
 
-    parts = []
-    for image in range(images):
-        selected = route.backend.nms_per_class(
-            corners[image], scores[image], threshold, floor, int(min(cap, count))
-        )
-        if selected is None:
-            _checks.finite_boxes("boxes", given)
-            _checks.ordered_scores("scores", scores)
-            _checks.finite_boxes("boxes as corners", corners)
-        selected[:, 0] = image
-        parts.append(selected)
-    return route.restore(
-        parts[0] if images == 1 else np.concatenate([np.empty((0, 3), np.int64), *parts])
-    )
+    def suppress(route: Route, given: Array, scores: Array) -> Array:
+        if given.ndim != 3 or given.shape[2] != 4:
+            raise shape_error("boxes", "(B, N, 4)", given.shape)
+        images, count, _ = given.shape
+        if scores.ndim != 3 or scores.shape[::2] != (images, count):
+            raise shape_error("scores", f"({images}, C, {count})", scores.shape)
+        if scores.dtype.char not in "ef":
+            given, scores = (
+                given.astype(np.float64, copy=False),
+                scores.astype(np.float64, copy=False),
+            )
+        formula = CONVERSIONS["cxcywh", "xyxy"] if center_point_box else basics.ordered
+        corners, parts = route.backend.map_boxes(formula, (given,), (), given.shape), []
+        for image in range(images):
+            limits = threshold, least, int(min(most, count))
+            selected = route.backend.nms_per_class(corners[image], scores[image], *limits)
+            if selected is None:
+                raise_invalid(
+                    (validation.finite_boxes, "boxes", given),
+                    (validation.ordered_scores, "scores", scores),
+                )
+            selected[:, 0] = image
+            parts.append(selected)
+        return parts[0] if images == 1 else np.concatenate([np.empty((0, 3), np.int64), *parts])
+
+    return _ONNX.run(suppress, boxes, scores)
 
 
-@outside_graphs
+@selection
 def non_max_suppression(
     prediction: Any,
     conf_thres: float = 0.25,
@@ -187,15 +232,15 @@ def non_max_suppression(
     ):
         prediction = prediction[0]
     conf_thres, iou_thres = (
-        _checks.number("conf_thres", conf_thres, 0, 1),
-        _checks.number("iou_thres", iou_thres, 0, 1),
+        checks.number("conf_thres", conf_thres, 0, 1),
+        checks.number("iou_thres", iou_thres, 0, 1),
     )
-    max_det, max_nms = _checks.count("max_det", max_det), _checks.count("max_nms", max_nms)
+    max_det, max_nms = checks.count("max_det", max_det), checks.count("max_nms", max_nms)
     settings = Settings(conf_thres, iou_thres, agnostic, multi_label, classes, max_det)
     route, (stored,) = enter(prediction=prediction)
     if not stored.batched:
         raise stored.error("(B, 4 + nc + extra, N)")
-    with route.scope():
+    with route.in_scope():
         if end2end or stored.values.shape[2] == 6:
             results = [
                 _filtered(route, rows, settings) for rows in stored.meaning(route.xp, stored.values)
@@ -204,7 +249,7 @@ def non_max_suppression(
             results = _suppressed(
                 route, stored.viewed(stored.values.swapaxes(1, 2)), settings, nc, max_nms, rotated
             )
-    tables, indices = ([route.restore(each[part]) for each in results] for part in (0, 1))
+    tables, indices = ([route.restored(each[part]) for each in results] for part in (0, 1))
     return (tables, indices) if return_idxs else tables
 
 
@@ -213,8 +258,10 @@ def _filtered(route: Route, rows: Array, settings: Settings) -> tuple[Array, Arr
         raise shape_error("prediction", "(B, N, 6 or more) for an end-to-end model", rows.shape)
     xp, wanted = route.xp, rows[:, 4] > settings.floor
     if xp.any(xp.isnan(rows[:, 4]) | (wanted & ~xp.all(xp.isfinite(rows[:, :4]), axis=1))):
-        _checks.ordered_scores("prediction's scores", rows[:, 4])
-        _checks.finite_boxes("prediction", rows[:, :4])
+        raise_invalid(
+            (validation.ordered_scores, "prediction's scores", rows[:, 4]),
+            (validation.finite_boxes, "prediction", rows[:, :4]),
+        )
     if settings.classes is not None:
         wanted &= xp.isin(
             rows[:, 5], xp.asarray(settings.classes, dtype=rows.dtype, device=rows.device)
@@ -226,19 +273,19 @@ def _filtered(route: Route, rows: Array, settings: Settings) -> tuple[Array, Arr
 def _suppressed(
     route: Route, head: Output, settings: Settings, nc: int, max_nms: int, rotated: bool
 ) -> list[Any]:
-    xp, end = route.xp, 4 + _checks.count("nc", nc) if nc else head.values.shape[2]
+    xp, end = route.xp, 4 + checks.count("nc", nc) if nc else head.values.shape[2]
     if end > head.values.shape[2]:
         raise ValueError(f"nc is {nc}, but prediction has room for {head.values.shape[2] - 4}")
     if rotated and end == head.values.shape[2]:
         raise ValueError("rotated needs nc, the number of classes that come before the angle")
-    unwrapped = Route(xp, lambda array: array, route.backend)
+    unwrapped = Route(route.kind, xp, route.backend)
     found = Selection(unwrapped, Scoring(head.columns(4, end), bounded=False), settings)
     found.keep_best(max_nms)
     sized, extras, results = found.take(head.columns(0, 4)), found.take(head.columns(end)), []
     boxes = (
         with_angles(route, sized, extras[:, -1:])
         if rotated
-        else found.apply("cxcywh_to_xyxy", sized)
+        else found.apply(CONVERSIONS["cxcywh", "xyxy"], sized)
     )
     for each in found.finish(boxes, extras=extras):
         labels = xp.astype(each.labels, each.boxes.dtype)

@@ -1,14 +1,15 @@
 """Drawing boxes with matplotlib, which is the `plot` extra."""
 
+from __future__ import annotations
+
 from collections.abc import Iterable
 from itertools import cycle, islice, zip_longest
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from . import _checks
-from ._arrays import ArrayLike, host_copy, shape_error
-from .formats import box_convert
+from boxops._dispatch import ArrayLike, Format, checks, host_copy, shape_error
+from boxops.boxes.formats import box_convert
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -17,12 +18,29 @@ if TYPE_CHECKING:
 DEFAULT_COLORS = ("b", "g", "r", "m", "c")  # the book's, whose text refers to them
 
 
-def bbox_to_rect(bbox: ArrayLike, color: Any, *, fmt: str = "xyxy") -> "Rectangle | Polygon":
-    """An unfilled matplotlib rectangle for one box, or a polygon if `fmt` is a rotated format."""
-    box, length = host_copy("bbox", bbox), _checks.ROW_LENGTHS[_checks.box_format("fmt", fmt)]
+def bbox_to_rect(bbox: ArrayLike[Any], color: Any, *, fmt: Format = "xyxy") -> Rectangle | Polygon:
+    """A matplotlib patch that outlines one box.
+
+    Args:
+        bbox: `(4,)`, or a rotated one.
+        color: A matplotlib colour.
+        fmt: Any format of `box_convert`.
+
+    Returns:
+        An unfilled rectangle, or for a rotated box a polygon.
+
+    Example:
+        >>> import boxops
+        >>> boxops.bbox_to_rect([10, 20, 40, 60], "red").get_xy()
+        (10.0, 20.0)
+    """
+    box, length = (
+        host_copy("bbox", bbox),
+        checks.ROW_LENGTHS[checks.choice("fmt", fmt, checks.ROW_LENGTHS)],
+    )
     if box.shape != (length,):
         raise shape_error("bbox", f"({length},)", box.shape)
-    patches, style = _matplotlib().patches, {"fill": False, "edgecolor": color, "linewidth": 2}
+    patches, style = _matplotlib("patches"), {"fill": False, "edgecolor": color, "linewidth": 2}
     if length > 4:
         return patches.Polygon(box_convert(box, fmt, "xyxyxyxy").reshape(4, 2), **style)
     x1, y1, x2, y2 = map(float, box if fmt == "xyxy" else box_convert(box, fmt, "xyxy"))
@@ -30,19 +48,36 @@ def bbox_to_rect(bbox: ArrayLike, color: Any, *, fmt: str = "xyxy") -> "Rectangl
 
 
 def show_bboxes(
-    axes: "Axes", bboxes: ArrayLike, labels: Any = None, colors: Any = None, *, fmt: str = "xyxy"
+    axes: Axes,
+    bboxes: ArrayLike[Any],
+    labels: Any = None,
+    colors: Any = None,
+    *,
+    fmt: Format = "xyxy",
 ) -> None:
-    """Draw boxes `(N, 4)` on matplotlib axes, in data coordinates.
+    """Draw boxes on matplotlib axes, in data coordinates.
 
     Args:
+        axes: The axes to draw on.
+        bboxes: `(N, 4)`, or rotated ones.
         labels: One text or a sequence of them, for the first boxes. They are drawn as written.
         colors: One matplotlib colour, or a sequence that is repeated as needed.
         fmt: Any format of `box_convert`, upright or rotated.
+
+    Example:
+        >>> import boxops, matplotlib.figure
+        >>> axes = matplotlib.figure.Figure().subplots()
+        >>> boxops.show_bboxes(axes, [[10, 20, 40, 60]], ["dog"])
+        >>> len(axes.patches), axes.texts[0].get_text()
+        (1, 'dog')
     """
-    palette = _matplotlib().colors.to_rgba_array(DEFAULT_COLORS if colors is None else colors)
+    palette = _matplotlib("colors").to_rgba_array(DEFAULT_COLORS if colors is None else colors)
     if len(palette) == 0:
         raise ValueError("colors must hold at least one colour")
-    boxes, length = host_copy("bboxes", bboxes), _checks.ROW_LENGTHS[_checks.box_format("fmt", fmt)]
+    boxes, length = (
+        host_copy("bboxes", bboxes),
+        checks.ROW_LENGTHS[checks.choice("fmt", fmt, checks.ROW_LENGTHS)],
+    )
     if boxes.size and (boxes.ndim > 2 or boxes.shape[-1:] != (length,)):
         raise shape_error("bboxes", f"(N, {length})", boxes.shape)
     boxes = boxes.reshape(-1, length)
@@ -73,11 +108,5 @@ def _listed(labels: Any) -> Iterable[Any]:
     return labels if isinstance(labels, Iterable) and not isinstance(labels, str) else [labels]
 
 
-def _matplotlib() -> Any:
-    try:
-        import matplotlib.colors
-        import matplotlib.patches
-    except ImportError as error:
-        message = 'drawing needs matplotlib, the "plot" extra of boxops: pip install matplotlib'
-        raise ImportError(message) from error
-    return matplotlib
+def _matplotlib(module: str) -> Any:
+    return checks.require(f"matplotlib.{module}", "drawing", "plot", "matplotlib")

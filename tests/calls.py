@@ -47,7 +47,7 @@ DIFFERENTIABLE = {
     boxops.offset_boxes: (BOXES, OTHERS),
     boxops.offset_inverse: (BOXES, OFFSETS),
 }
-CHOOSING = {
+SELECTION = {
     boxops.assign_anchor_to_bbox: (OTHERS, BOXES),
     boxops.batched_nms: (BOXES, SCORES, SCORES % 2, 0.1),
     boxops.multibox_detection: (PROBABILITIES, OFFSETS[None], BOXES),
@@ -80,12 +80,12 @@ CELL_ROWS = np.c_[ROWS[:, :4] % 2, ROWS[:, 4:]]
 SIZED, FIT = boxops.box_convert(BOXES, "xyxy", "xywh"), boxops.Resize((72, 128), 64, "center")
 
 
-def _flat(result):
+def flat(result):
     """The arrays in a result."""
     if dataclasses.is_dataclass(result):
         result = [getattr(result, field.name) for field in dataclasses.fields(result)]
     if isinstance(result, list | tuple):
-        return tuple(array for each in result for array in _flat(each))
+        return tuple(array for each in result for array in flat(each))
     return (result,) if hasattr(result, "dtype") else ()
 
 
@@ -93,8 +93,8 @@ def _adapted(function, call=None, first=None):
     """A function that takes its arrays first, and gives a tuple of arrays."""
 
     @functools.wraps(function)
-    def adapted(*arguments):
-        return _flat((call or function)(*arguments))
+    def adapted(*arguments, **keywords):
+        return flat((call or function)(*arguments, **keywords))
 
     adapted.first = first
     return adapted
@@ -157,7 +157,7 @@ OTHER = {
     dropin.NMSBoxesBatched: (SIZED, SCORES, SCORES % 2, 0.5, 0.1),
     dropin.onnx_nms: (BOXES[None], PROBABILITIES, 5, 0.1),
 }
-BASIC = DIFFERENTIABLE | CHOOSING | ON_HOST | {boxops.masks_to_boxes: (PROBABILITIES,)}
+BASIC = DIFFERENTIABLE | SELECTION | ON_HOST | {boxops.masks_to_boxes: (PROBABILITIES,)}
 ALL = BASIC | OTHER
 
 

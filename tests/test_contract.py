@@ -27,7 +27,16 @@ def test_every_public_name_is_in_the_table_or_known_to_be_apart():
         map(inspect.unwrap, calls.computing_functions())
     )
     apart = {"bbox_to_rect", "show_bboxes", "get_num_threads", "set_num_threads", "warmup"}
-    apart |= {"Coverage", "Detections", "Match", "Resize", "dropin", "heads"}
+    apart |= {
+        "BACKGROUND",
+        "IGNORE",
+        "Coverage",
+        "Detections",
+        "Match",
+        "Resize",
+        "dropin",
+        "heads",
+    }
     assert set(boxops.__all__) - {function.__name__ for function in calls.ALL} == apart
 
 
@@ -92,7 +101,7 @@ def test_data_frames(kind):
     )
 
 
-def test_lists_follow_their_company(xp):
+def test_lists_follow_the_other_arguments(xp):
     result = xp.call(boxops.box_iou, BOXES.astype(xp.default_float), BOXES.tolist())
     assert result.dtype == xp.default_float
     assert_array_equal(result.diagonal(), 1)
@@ -250,8 +259,8 @@ def test_limits_are_refused_before_any_work():
 
 
 def test_cpu_tensors_reach_the_kernels_without_a_copy(torch):
-    from boxops.suppression import _PLAIN
+    from boxops.suppression.greedy import _NMS
 
     tensors = torch.tensor(BOXES), torch.tensor(SCORES)
-    arrays = _PLAIN["xyxy"].enter(*tensors)[1]
+    arrays = _NMS.prepare(tensors)[1]
     assert [array.ctypes.data for array in arrays] == [tensor.data_ptr() for tensor in tensors]

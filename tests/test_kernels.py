@@ -2,12 +2,12 @@
 
 import numpy as np
 import pytest
+from boxops._cpu.nms import sieve
 from hypothesis import given
 from numpy.testing import assert_allclose, assert_array_equal
 
 import boxops
 from boxops import _cpu
-from boxops._cpu.nms import sieve
 
 from . import reference, samples
 from .test_processes import run

@@ -93,6 +93,7 @@ class Targets:
 
 @pytest.mark.filterwarnings("ignore")
 @pytest.mark.parametrize("method", [pytest.param("fork", marks=needs_fork), "spawn"])
+@pytest.mark.slow
 def test_data_loader_workers(torch, threads, method):
     threads(2)
     expected = [Targets()[seed] for seed in range(4)]  # so the parent's pool is running
@@ -105,6 +106,7 @@ def test_data_loader_workers(torch, threads, method):
 
 @needs_fork
 @pytest.mark.parametrize("delay", [0.05, 0.8])
+@pytest.mark.slow
 def test_a_fork_while_another_thread_imports_or_compiles(tmp_path, delay):
     code = f"""
         import os, signal, threading, time, boxops
@@ -116,6 +118,38 @@ def test_a_fork_while_another_thread_imports_or_compiles(tmp_path, delay):
         print(os.waitstatus_to_exitcode(os.wait()[1]))
     """
     assert run(code, NUMBA_CACHE_DIR=tmp_path) == "6"
+
+
+@needs_fork
+def test_a_fork_waits_for_numbas_compiler_lock():
+    code = """
+        import os, signal, threading, time, boxops
+        boxops.box_area([0, 0, 2, 3])
+        from numba.core.compiler_lock import global_compiler_lock
+        taken = threading.Event()
+        def compile_slowly():
+            with global_compiler_lock:
+                taken.set()
+                time.sleep(0.3)
+        threading.Thread(target=compile_slowly).start()
+        taken.wait()
+        if os.fork() == 0:
+            signal.alarm(20)
+            os._exit(int(boxops.clip_boxes_to_image([0, 0, 9, 9], (5, 7))[2]))
+        print(os.waitstatus_to_exitcode(os.wait()[1]))
+    """
+    assert run(code) == "7"
+
+
+def test_a_cache_that_cannot_save_only_costs_a_compile(tmp_path):
+    broken = "import numba.core.compiler; numba.core.compiler.CompileResult._reduce = None\n"
+    code = "import boxops; print(boxops.box_area([0, 0, 2, 3]))"
+    assert run(broken + code, NUMBA_CACHE_DIR=tmp_path) == "6.0"
+    assert not list(tmp_path.rglob("*.*"))
+    run(code, NUMBA_CACHE_DIR=tmp_path)
+    assert run(NO_COMPILING + code, NUMBA_CACHE_DIR=tmp_path) == "6.0"
+    with pytest.raises(AssertionError):  # so `NO_COMPILING` does notice a compile
+        run(NO_COMPILING + code, NUMBA_CACHE_DIR=tmp_path / "empty")
 
 
 def test_importing_loads_nothing_heavy():
@@ -132,6 +166,7 @@ sys.addaudithook(refuse)
 """
 
 
+@pytest.mark.slow
 def test_a_read_only_system_compiles_or_uses_a_baked_cache(tmp_path):
     # A processor for which the checkout has no kernels.
     where = {"NUMBA_CACHE_DIR": tmp_path, "NUMBA_CPU_NAME": "generic", "NUMBA_CPU_FEATURES": ""}
@@ -144,6 +179,7 @@ def test_a_read_only_system_compiles_or_uses_a_baked_cache(tmp_path):
 @pytest.mark.parametrize(
     "damage", [lambda data: data[:100], lambda data: data[:900] + bytes(50) + data[950:]]
 )
+@pytest.mark.slow
 def test_a_damaged_cache_is_mended(tmp_path, damage):
     run(NMS, NUMBA_CACHE_DIR=tmp_path)
     (file,) = tmp_path.rglob("*.kernel")
@@ -152,6 +188,7 @@ def test_a_damaged_cache_is_mended(tmp_path, damage):
     assert run(NO_COMPILING + NMS, NUMBA_CACHE_DIR=tmp_path) == "[1]"
 
 
+@pytest.mark.slow
 def test_after_warmup_no_process_compiles():
     boxops.warmup()
     code = """
@@ -183,6 +220,7 @@ LONG_CALLS = """
 
 @pytest.mark.skipif(sys.platform == "win32", reason="needs setitimer")
 @pytest.mark.parametrize("count", [1, 2])
+@pytest.mark.slow
 def test_ctrl_c_stops_calls_that_would_take_minutes(count):
     code = f"""
     import signal, numpy, boxops

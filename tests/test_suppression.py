@@ -1,11 +1,11 @@
 import numpy as np
 import pytest
+from boxops._cpu.nms import NO_CLASSES, scan, sieve, sweep, tree
+from boxops._cpu.shapes import shapes_of
 from hypothesis import given
 from hypothesis import strategies as st
 
 import boxops
-from boxops._cpu.nms import NO_CLASSES, scan, sieve, sweep, tree
-from boxops._cpu.shapes import shapes_of
 
 from . import reference, samples
 

@@ -5,10 +5,11 @@ output of one image and gives `Detections`, or a batch and gives a list. See `Op
 keywords that all share, and `select` for putting a new family together.
 """
 
+from boxops._dispatch.wrappers import Quantized
+
 from .anchor_based import blazeface, ssd
 from .anchor_free import detr, fcos
 from .options import Options
-from .outputs import Quantized
 from .pipeline import Candidates, select
 from .yolo import yolov5, yolov8, yolov8_obb, yolox
 
@@ -26,3 +27,6 @@ __all__ = [
     "yolov8_obb",
     "yolox",
 ]
+
+for _public in Candidates, Options, Quantized:
+    _public.__module__ = __name__  # for pickles

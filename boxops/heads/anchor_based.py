@@ -1,22 +1,26 @@
 """Heads that decode from anchors which the caller gives."""
 
-from collections.abc import Sequence
-from typing import Unpack
+from __future__ import annotations
 
-from .. import _checks, coding
-from .._arrays import ArrayLike
+from collections.abc import Sequence
+from typing import Any, Unpack
+
+from boxops import _formulas as formulas
+from boxops._dispatch import ArrayLike, checks, selection
+from boxops.coding import offsets as coding
+
 from . import layouts
 from .options import Options, Settings
 from .outputs import Head, as_floats, enter
-from .pipeline import FROM_CENTRES, Result, Selection, head_of
+from .pipeline import FROM_CENTRES, Result, Selection
 from .scoring import Scoring
 
 
-@head_of(offsets=3, scores=3, landmarks=3)
+@selection
 def ssd(
     offsets: Head,
     scores: Head,
-    anchors: ArrayLike,
+    anchors: ArrayLike[Any],
     *,
     activation: str | None = None,
     background: int | None = 0,
@@ -41,13 +45,13 @@ def ssd(
             their size. It matters only with `resize`.
     """
     constants, settings = coding.decoding(weights, max_ratio), Settings(**options)
-    _checks.choice("offset_order", offset_order, ("xy", "yx"))
+    checks.choice("offset_order", offset_order, ("xy", "yx"))
     more = {} if landmarks is None else {"landmarks": landmarks}
     route, (logits, shifts, priors, *marks) = enter(
         scores=scores, offsets=offsets, anchors=as_floats(anchors), **more
     )
     priors = layouts.shared_anchors(priors, logits)
-    with route.scope():
+    with route.in_scope():
         found = Selection(route, Scoring(logits, None, activation, background), settings)
         cells, codes = (
             found.take(priors, 4),
@@ -58,9 +62,14 @@ def ssd(
                 "anchors must be xyxy, but some are inverted; convert cxcywh with box_convert"
             )
         codes = codes[:, [1, 0, 3, 2]] if offset_order == "yx" else codes
-        boxes, keypoints = found.apply("decode", cells, codes, constants=constants), None
+        boxes, keypoints = (
+            found.apply(formulas.coding.decode, cells, codes, constants=constants),
+            None,
+        )
         if marks:
-            x, y, width, height = found.apply("xyxy_to_cxcywh", cells).T[..., None]
+            x, y, width, height = found.apply(
+                formulas.formats.CONVERSIONS["xyxy", "cxcywh"], cells
+            ).T[..., None]
             steps = layouts.as_points("landmarks", found.take(marks[0]), 2)
             xs, ys = (
                 x + steps[..., 0] / constants[0] * width,
@@ -72,12 +81,12 @@ def ssd(
         )
 
 
-@head_of(output=3, logits=2)
+@selection
 def blazeface(
     output: Head,
     logits: Head,
-    anchors: ArrayLike,
-    input_size: ArrayLike,
+    anchors: ArrayLike[Any],
+    input_size: ArrayLike[Any],
     **options: Unpack[Options],
 ) -> Result:
     """MediaPipe's BlazeFace, with keypoints, and overlapping faces merged as in `weighted_nms`.
@@ -90,14 +99,14 @@ def blazeface(
         logits: `(N,)` or `(N, 1)`.
         anchors: `(N, 2)` centres in fractions of the input. Further columns are not used.
     """
-    size = _checks.pixel_size("input_size", input_size)
+    size = checks.pixel_size("input_size", input_size)
     options.setdefault("score_threshold", 0.5)
     options.setdefault("iou_threshold", 0.3)
     settings = Settings(**options)
     settings.require_input_size(size)
     route, (head, scores, priors) = enter(output=output, logits=logits, anchors=as_floats(anchors))
     priors, xp = layouts.shared_anchors(priors, scores), route.xp
-    with route.scope():
+    with route.in_scope():
         found = Selection(route, Scoring(scores, None, "sigmoid"), settings)
         centres, rows = (
             found.take(priors.columns(0, 2), 2),

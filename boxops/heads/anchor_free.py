@@ -1,23 +1,26 @@
 """Heads that give boxes from points or from queries."""
 
-from collections.abc import Sequence
-from typing import Unpack
+from __future__ import annotations
 
-from .. import _checks
-from .._arrays import ArrayLike
-from ..distances import dfl_decode
+from collections.abc import Sequence
+from typing import Any, Unpack
+
+from boxops import _formulas as formulas
+from boxops._dispatch import ArrayLike, checks, selection
+from boxops.coding.distances import dfl_decode
+
 from . import grids, layouts
 from .options import Options, Settings
 from .outputs import Head, enter
-from .pipeline import FROM_CENTRES, Result, Selection, head_of
+from .pipeline import FROM_CENTRES, Result, Selection
 from .scoring import Scoring
 
 
-@head_of(distances=3, scores=3, centerness=2, keypoints=3)
+@selection
 def fcos(
     distances: Head,
     scores: Head,
-    input_size: ArrayLike,
+    input_size: ArrayLike[Any],
     *,
     strides: Sequence[int] = grids.USUAL_STRIDES,
     offset: float = 0.5,
@@ -41,15 +44,15 @@ def fcos(
         keypoints: `(N, 2P)` shifts from the point, in strides.
     """
     size, strides, settings = (
-        _checks.pixel_size("input_size", input_size),
+        checks.pixel_size("input_size", input_size),
         grids.whole_strides(strides),
         Settings(**options),
     )
     layout = (
         size,
         strides,
-        _checks.number("offset", offset, 0, 1),
-        _checks.count("anchors_per_cell", anchors_per_cell, 1),
+        checks.number("offset", offset, 0, 1),
+        checks.count("anchors_per_cell", anchors_per_cell, 1),
     )
     settings.require_input_size(size)
     more = {
@@ -60,7 +63,7 @@ def fcos(
     route, (logits, sides, *rest) = enter(scores=scores, distances=distances, **more)
     named = dict(zip(more, rest, strict=True))
     grids.check_rows(logits, size, strides, layout[3])
-    with route.scope():
+    with route.in_scope():
         found = Selection(route, Scoring(logits, named.get("centerness"), activation), settings)
         cells, reach = (
             grids.cells_of(found, *layout, "cxcywh"),
@@ -78,10 +81,10 @@ def fcos(
                 + layouts.as_points("keypoints", found.take(named["keypoints"]), 2)
                 * cells[:, None, 2:]
             )
-        return found.finish(found.apply("decode_distances", cells, reach), points)
+        return found.finish(found.apply(formulas.coding.decode_distances, cells, reach), points)
 
 
-@head_of(logits=3, boxes=3)
+@selection
 def detr(
     logits: Head, boxes: Head, *, activation: str | None = "softmax", **options: Unpack[Options]
 ) -> Result:
@@ -93,13 +96,13 @@ def detr(
     """
     background = (
         -1
-        if _checks.choice("activation", activation, ("softmax", "sigmoid", None)) == "softmax"
+        if checks.choice("activation", activation, ("softmax", "sigmoid", None)) == "softmax"
         else None
     )
     options.setdefault("iou_threshold", None)
     settings = Settings(**options)
     route, (scores, centred) = enter(logits=logits, boxes=boxes)
-    with route.scope():
+    with route.in_scope():
         found = Selection(route, Scoring(scores, None, activation, background), settings)
         rows = found.take(layouts.own_to_each_image(centred, scores), 4)
         if layouts.has_pixels(rows):

@@ -1,15 +1,17 @@
 """The cells of a feature pyramid, which anchor-free heads decode from."""
 
+from __future__ import annotations
+
 import functools
 from typing import Any
 
 import numpy as np
 
-from .. import _checks
-from .._arrays import Array
-from ..distances import as_cells
-from ..formats import box_convert
-from ..pyramids import anchor_points
+from boxops._dispatch import Array, checks
+from boxops.anchors.grids import anchor_points
+from boxops.boxes.formats import box_convert
+from boxops.coding.distances import as_cells
+
 from .outputs import Output
 from .pipeline import Selection
 
@@ -35,7 +37,7 @@ def check_rows(
 def whole_strides(strides: Any) -> tuple[int, ...]:
     if strides is USUAL_STRIDES:
         return USUAL_STRIDES
-    listed = _checks.positive_numbers("strides", strides)
+    listed = checks.positive_numbers("strides", strides)
     if any(stride % 1 for stride in listed):
         raise ValueError(f"strides must be whole numbers, got {listed}")
     return tuple(map(int, listed))

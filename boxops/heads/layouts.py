@@ -1,7 +1,9 @@
 """Telling how a head is laid out and in which units, and refusing one that cannot be right."""
 
-from .. import _checks
-from .._arrays import Array
+from __future__ import annotations
+
+from boxops._dispatch import Array, checks
+
 from .outputs import Output
 from .pipeline import Selection
 
@@ -20,7 +22,7 @@ def refuse_transposed(
 
 
 def classes_end(head: Output, start: int, num_classes: int) -> int:
-    end, room = start + _checks.count("num_classes", num_classes, 1), head.values.shape[2] - start
+    end, room = start + checks.count("num_classes", num_classes, 1), head.values.shape[2] - start
     if num_classes > room:
         raise ValueError(f"num_classes is {num_classes}, but {head.name} has room for {room}")
     return end

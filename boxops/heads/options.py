@@ -1,11 +1,13 @@
 """The keywords that all heads share."""
 
+from __future__ import annotations
+
 import math
 from collections.abc import Sequence
 from typing import Any, TypedDict
 
-from .. import _checks
-from ..resize import Resize
+from boxops._dispatch import checks
+from boxops.boxes.resize import Resize
 
 
 class Options(TypedDict, total=False):
@@ -51,18 +53,18 @@ class Settings:
         self.floor = (
             -math.inf
             if score_threshold is None
-            else _checks.number("score_threshold", score_threshold, 0, 1)
+            else checks.number("score_threshold", score_threshold, 0, 1)
         )
         # No IoU is above 1, so that only ranks.
         self.threshold = (
-            1.0 if iou_threshold is None else _checks.number("iou_threshold", iou_threshold, 0, 1)
+            1.0 if iou_threshold is None else checks.number("iou_threshold", iou_threshold, 0, 1)
         )
         self.cap = (
-            math.inf if max_detections is None else _checks.count("max_detections", max_detections)
+            math.inf if max_detections is None else checks.count("max_detections", max_detections)
         )
         if isinstance(classes, set | frozenset | range):
             classes = list(classes)
-        self.classes = None if classes is None else _checks.numbers("classes", classes)
+        self.classes = None if classes is None else checks.numbers("classes", classes)
         if self.classes and not all(
             label % 1 == 0 and abs(label) < 2**62 for label in self.classes
         ):

@@ -1,31 +1,16 @@
 """A network's output arrays, as the heads hold them: batched, strided and perhaps quantised."""
 
-import functools
-from dataclasses import dataclass
+from __future__ import annotations
+
 from typing import Any, TypeAlias
 
-from .. import _checks
-from .._arrays import OUTPUT, Array, ArrayLike, Door, Route, shape_error
+from boxops._dispatch import Array, ArrayLike, Route, Signature, checks, shape_error, specs
+from boxops._dispatch.wrappers import Quantized, unwrap
 
 COLUMNS = "logits", "objectness", "centerness"
 
 
-@dataclass(frozen=True)
-class Quantized:
-    """An integer output that stands for `(values - zero_point) * scale`.
-
-    Pass it to a head in place of the array. Indexing it indexes the values.
-    """
-
-    values: ArrayLike
-    scale: float
-    zero_point: float
-
-    def __getitem__(self, key: Any) -> "Quantized":
-        return Quantized(self.values[key], self.scale, self.zero_point)
-
-
-Head: TypeAlias = ArrayLike | Quantized
+Head: TypeAlias = ArrayLike[Any] | Quantized
 
 
 class Output:
@@ -37,10 +22,10 @@ class Output:
         self.name, self.values, self.batched = name, values, batched
         self.zero, self.scale = zero, scale
 
-    def viewed(self, values: Array) -> "Output":
+    def viewed(self, values: Array) -> Output:
         return Output(self.name, values, self.batched, self.zero, self.scale)
 
-    def columns(self, start: int, stop: int | None = None) -> "Output":
+    def columns(self, start: int, stop: int | None = None) -> Output:
         return self.viewed(self.values[:, :, start:stop])
 
     def meaning(self, xp: Any, stored: Array) -> Array:
@@ -56,19 +41,10 @@ class Output:
         return shape_error(self.name, expected, self.values.shape[not self.batched :], hint)
 
 
-@functools.cache
-def _door(names: tuple[str, ...]) -> Door:
-    return Door(dict.fromkeys(names, OUTPUT), chooses=True)
-
-
-def stored_values(output: ArrayLike | Quantized) -> ArrayLike:
-    return output.values if type(output) is Quantized else output
-
-
-def enter(**given: ArrayLike | Quantized) -> tuple[Route, list[Output]]:
+def enter(**given: ArrayLike[Any] | Quantized) -> tuple[Route, list[Output]]:
     """Outputs of shape (N, K) or (B, N, K). Those named in `COLUMNS` may lack the last axis."""
-    stored = map(stored_values, given.values())
-    route, arrays = _door(tuple(given)).enter(*stored)
+    stored = map(unwrap, given.values())
+    route, arrays = Signature("select", dict.fromkeys(given, specs.OUTPUT)).prepare([*stored])
     outputs: list[Output] = []
     for (name, source), values in zip(given.items(), arrays, strict=True):
         if outputs and values.ndim == 1 + outputs[0].batched and name in COLUMNS:
@@ -79,8 +55,8 @@ def enter(**given: ArrayLike | Quantized) -> tuple[Route, list[Output]]:
             raise shape_error(name, "(rows, columns), with or without a batch axis", values.shape)
         zero, scale = 0.0, 1.0
         if type(source) is Quantized:
-            zero = _checks.number(f"the zero point of {name}", source.zero_point, -1e18, 1e18)
-            scale = _checks.number(f"the scale of {name}", source.scale, 1e-37, 1e37)
+            zero = checks.number(f"the zero point of {name}", source.zero_point, -1e18, 1e18)
+            scale = checks.number(f"the scale of {name}", source.scale, 1e-37, 1e37)
         elif values.dtype not in (route.xp.float32, route.xp.float16, route.xp.float64):
             raise TypeError(
                 f"{name} holds integers. If it is quantised, pass "
@@ -91,6 +67,6 @@ def enter(**given: ArrayLike | Quantized) -> tuple[Route, list[Output]]:
     return route, outputs
 
 
-def as_floats(anchors: ArrayLike) -> Head:
+def as_floats(anchors: ArrayLike[Any]) -> Head:
     """Whole-number anchors are plain pixels, not a quantised output."""
     return anchors if isinstance(anchors, Quantized) else Quantized(anchors, 1.0, 0.0)

@@ -1,5 +1,7 @@
 """The steps that all heads share: threshold, decode what passed, suppress, map back."""
 
+from __future__ import annotations
+
 import functools
 import math
 from itertools import accumulate, pairwise
@@ -7,40 +9,40 @@ from typing import Any, TypeAlias, Unpack
 
 import numpy as np
 
-from .._arrays import (
-    BOX_LIST,
+from boxops import _formulas as formulas
+from boxops._backends.threadpool import workers
+from boxops._dispatch import (
     NUMPY_ROUTE,
     Array,
     ArrayLike,
-    Door,
     Route,
+    Signature,
+    checks,
     host_copy,
-    outside_graphs,
-    over_images,
-    require_company,
+    selection,
     shape_error,
+    specs,
 )
-from .._checks import length_error
-from .._threads import workers
-from ..detections import EXTRAS, KEYPOINTS, Detections
-from ..merging import weighted_nms
-from ..resize import Resize, rescale_points, rescale_rotated, way_back
+from boxops._dispatch.convert import gather
+from boxops._dispatch.wrappers import unwrap
+from boxops.boxes.resize import Resize, rescale_points, rescale_rotated, way_back
+from boxops.detections import EXTRAS, KEYPOINTS, Detections
+from boxops.suppression.weighted import weighted_nms
+
 from .options import Options, Settings
-from .outputs import Output, Quantized, enter, stored_values
+from .outputs import Output, Quantized, enter
 from .scoring import Scoring, passing
 
 Result: TypeAlias = Any  # `Detections`, or a list of them for a batch
 
-FROM_CENTRES = "cxcywh_to_xyxy"
-
-head_of = functools.partial(over_images, listed=True, resize=1)  # given the axes of batches
+FROM_CENTRES = formulas.formats.CONVERSIONS["cxcywh", "xyxy"]
 
 
 @functools.cache
-def _door(names: tuple[str, ...], rotated: bool) -> Door:
-    boxes = BOX_LIST.with_width(5) if rotated else BOX_LIST
+def _door(names: tuple[str, ...], rotated: bool) -> Signature:
+    boxes = specs.BOX_LIST.with_width(5) if rotated else specs.BOX_LIST
     roles = {"boxes": boxes, "keypoints": KEYPOINTS, "extras": EXTRAS}
-    return Door({name: roles[name] for name in names}, chooses=True)
+    return Signature("select", {name: roles[name] for name in names})
 
 
 class Selection:
@@ -77,7 +79,7 @@ class Selection:
         self.require_rows(output, width)
         return self.found.gather(self.route.xp, output)
 
-    def apply(self, formula: str, *inputs: Array, constants: tuple[float, ...] = ()) -> Array:
+    def apply(self, formula: Any, *inputs: Array, constants: tuple[float, ...] = ()) -> Array:
         """A formula on rows of four that `take` gave."""
         xp = self.route.xp
         if inputs[0].dtype != inputs[-1].dtype:
@@ -159,11 +161,13 @@ class Selection:
             elif settings.clip:
                 constants += float(resize.image_size[0]), float(resize.image_size[1])
                 boxes = route.backend.map_boxes(
-                    "rescale_and_clip", (boxes,), constants, boxes.shape
+                    formulas.basics.rescale_and_clip, (boxes,), constants, boxes.shape
                 )
             else:
-                boxes = route.backend.map_boxes("rescale", (boxes,), constants, boxes.shape)
-        restore = route.restore
+                boxes = route.backend.map_boxes(
+                    formulas.basics.rescale, (boxes,), constants, boxes.shape
+                )
+        restore = route.restored
         return Detections(
             restore(boxes),
             restore(scores[kept]),
@@ -198,27 +202,27 @@ class Candidates:
     For a batch, the candidates of all images are in one list.
     """
 
-    def __init__(self, selection: Selection, scores: ArrayLike) -> None:
-        self._selection, self._scores = selection, scores
+    def __init__(self, chosen: Selection, scores: ArrayLike[Any]) -> None:
+        self._selection, self._scores = chosen, scores
 
     def __len__(self) -> int:
         return len(self._selection.found.rows)
 
-    @outside_graphs
-    def take(self, output: ArrayLike | Quantized) -> Array:
+    @selection
+    def take(self, output: ArrayLike[Any] | Quantized) -> Array:
         """Each candidate's row of `(N, K)` or `(B, N, K)`, such as its offsets, as floats."""
-        require_company(scores=self._scores, output=stored_values(output))
+        require_company(scores=self._scores, output=unwrap(output))
         _, (entered,) = enter(output=output)
-        with self._selection.route.scope():
-            return self._selection.route.restore(self._selection.take(entered))
+        with self._selection.route.in_scope():
+            return self._selection.route.restored(self._selection.take(entered))
 
-    @outside_graphs
+    @selection
     def finish(
         self,
-        boxes: ArrayLike,
+        boxes: ArrayLike[Any],
         *,
-        keypoints: ArrayLike | None = None,
-        extras: ArrayLike | None = None,
+        keypoints: ArrayLike[Any] | None = None,
+        extras: ArrayLike[Any] | None = None,
         normalized: bool = False,
         merge: bool = False,
         rotated: bool = False,
@@ -237,22 +241,21 @@ class Candidates:
         given = {"boxes": boxes, "keypoints": keypoints, "extras": extras}
         names = tuple(name for name, value in given.items() if value is not None or name == "boxes")
         require_company(scores=self._scores, **{name: given[name] for name in names})
-        _, arrays = _door(names, bool(rotated)).enter(*(given[name] for name in names))
+        _, arrays = _door(names, bool(rotated)).prepare([given[name] for name in names])
         for name, array in zip(names, arrays, strict=True):
-            if len(array) != len(self):
-                raise length_error(name, array, self)
+            checks.same_length(["", name], [self, array])
             if name == "keypoints" and array.shape[2] not in (2, 3):
                 raise shape_error(name, KEYPOINTS.expected, array.shape)
             given[name] = array
-        with self._selection.route.scope():
+        with self._selection.route.in_scope():
             return self._selection.finish(**given, normalized=normalized, merge=merge)
 
 
-@outside_graphs
+@selection
 def select(
-    scores: ArrayLike | Quantized,
+    scores: ArrayLike[Any] | Quantized,
     *,
-    objectness: ArrayLike | Quantized | None = None,
+    objectness: ArrayLike[Any] | Quantized | None = None,
     activation: str | None = None,
     background: int | None = None,
     **options: Unpack[Options],
@@ -272,5 +275,9 @@ def select(
         scores=scores, **{} if objectness is None else {"objectness": objectness}
     )
     scoring = Scoring(outputs[0], outputs[1] if outputs[1:] else None, activation, background)
-    with route.scope():
-        return Candidates(Selection(route, scoring, Settings(**options)), stored_values(scores))
+    with route.in_scope():
+        return Candidates(Selection(route, scoring, Settings(**options)), unwrap(scores))
+
+
+def require_company(**arrays: Any) -> None:
+    gather(list(arrays), list(arrays.values()))

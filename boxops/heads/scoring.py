@@ -1,15 +1,17 @@
 """From a head's class scores to the rows and classes that pass the threshold."""
 
+from __future__ import annotations
+
 import math
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, NoReturn
 
 import numpy as np
 
-from .. import _checks
-from .._arrays import Array, Route, host_copy
-from .._arrays.dtypes import plain
-from .._formulas.activations import sigmoid, softmax
-from .._screening import PROBABILITY_SLACK, Screen
+from boxops._backends.protocol import PROBABILITY_SLACK, Screen
+from boxops._dispatch import Array, Route, checks, host_copy
+from boxops._dispatch.dtypes import plain
+from boxops._formulas.activations import sigmoid, softmax
+
 from .options import Settings
 from .outputs import Output
 
@@ -41,7 +43,7 @@ class Passing(NamedTuple):
             return output.meaning(xp, output.values[0][self.rows])
         return output.meaning(xp, output.values[self.images, self.rows])
 
-    def subset(self, xp: Any, places: Array) -> "Passing":
+    def subset(self, xp: Any, places: Array) -> Passing:
         images = None if self.images is None else self.images[places]
         if images is None:
             counts = [len(places)] * len(self.counts)
@@ -69,7 +71,7 @@ def passing(route: Route, scoring: Scoring, settings: Settings) -> Passing:
             floor if final else floor / reach[1] - MARGIN, *reach, scores.zero, scores.scale
         )
     else:
-        _checks.choice("activation", activation, ACTIVATIONS)
+        checks.choice("activation", activation, ACTIVATIONS)
         # A class is no likelier than it would be against the background alone.
         further = others if activation == "softmax" else None
         bounds_score = floor > 0 and (activation == "sigmoid" or further is not None)
@@ -153,7 +155,7 @@ def _exactly(
     return found._replace(labels=labels, scores=xp.reshape(table, (-1,))[places])
 
 
-def _refuse(xp: Any, scoring: Scoring, rule: Screen) -> None:
+def _refuse(xp: Any, scoring: Scoring, rule: Screen) -> NoReturn:
     for output in filter(None, (scoring.objectness, scoring.scores)):
         values = host_copy(output.name, output.meaning(xp, output.values))
         for bad, problem in (

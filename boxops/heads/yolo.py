@@ -1,15 +1,19 @@
 """The heads of the YOLO families, which have boxes and scores in one array."""
 
+from __future__ import annotations
+
 import math
 from collections.abc import Sequence
-from typing import Unpack
+from typing import Any, Unpack
 
-from .. import _checks, coding
-from .._arrays import Array, ArrayLike, Route
+from boxops import _formulas as formulas
+from boxops._dispatch import Array, ArrayLike, Route, checks, selection
+from boxops.coding import offsets as coding
+
 from . import grids, layouts
 from .options import Options, Settings
 from .outputs import Head, Output, enter
-from .pipeline import FROM_CENTRES, Result, Selection, head_of
+from .pipeline import FROM_CENTRES, Result, Selection
 from .scoring import Scoring
 
 _CELL_CODING = 1.0, 1.0, 1.0, 1.0, math.log(coding.MAX_RATIO)
@@ -18,10 +22,10 @@ _NO_SIGMOID = "is the output transposed, or exported without its sigmoids?"
 LARGEST_CELL_SHIFT = 32  # a YOLOX centre lies within a few cells of its own
 
 
-@head_of(output=3)
+@selection
 def yolox(
     output: Head,
-    input_size: ArrayLike,
+    input_size: ArrayLike[Any],
     *,
     strides: Sequence[int] = grids.USUAL_STRIDES,
     **options: Unpack[Options],
@@ -31,24 +35,29 @@ def yolox(
     `input_size` is (height, width), or one number. The head's own units are input pixels.
     """
     size, strides, settings = (
-        _checks.pixel_size("input_size", input_size),
+        checks.pixel_size("input_size", input_size),
         grids.whole_strides(strides),
         Settings(**options),
     )
     settings.require_input_size(size)
     route, (head,) = enter(output=output)
     grids.check_rows(head, size, strides)
-    with route.scope():
+    with route.in_scope():
         found = _with_objectness(route, head, settings)
         if len(head.values) and head.number(0, -1, 0) > LARGEST_CELL_SHIFT:
             raise ValueError("output holds boxes that are decoded already; use heads.yolov5 for it")
         cells = grids.cells_of(found, size, strides, 0.0, 1, "xyxy")
         return found.finish(
-            found.apply("decode", cells, found.take(head.columns(0, 4)), constants=_CELL_CODING)
+            found.apply(
+                formulas.coding.decode,
+                cells,
+                found.take(head.columns(0, 4)),
+                constants=_CELL_CODING,
+            )
         )
 
 
-@head_of(output=3)
+@selection
 def yolov5(
     output: Head,
     *,
@@ -64,7 +73,7 @@ def yolov5(
     route, (head,) = enter(output=output)
     layouts.refuse_transposed(head, "(N, 5 + C)", num_classes)
     end = None if num_classes is None else layouts.classes_end(head, 5, num_classes)
-    with route.scope():
+    with route.in_scope():
         found = _with_objectness(route, head.columns(0, end), settings)
         boxes = found.apply(FROM_CENTRES, found.take(head.columns(0, 4)))
         return found.finish(
@@ -75,7 +84,7 @@ def yolov5(
         )
 
 
-@head_of(output=3)
+@selection
 def yolov8(
     output: Head,
     *,
@@ -100,7 +109,7 @@ def yolov8(
     layouts.refuse_transposed(head, "(4 + C, N)", num_classes, stored)
     end = None if num_classes is None else layouts.classes_end(head, 4, num_classes)
     hint = "is it transposed? If it has keypoints or mask coefficients, pass num_classes"
-    with route.scope():
+    with route.in_scope():
         found = Selection(route, Scoring(head.columns(4, end), hint=hint), settings)
         boxes, extras = (
             found.apply(FROM_CENTRES, found.take(head.columns(0, 4))),
@@ -118,7 +127,7 @@ def yolov8(
         )
 
 
-@head_of(output=3)
+@selection
 def yolov8_obb(
     output: Head,
     *,
@@ -138,7 +147,7 @@ def yolov8_obb(
     classes = head.values.shape[2] - 5
     if classes < 1 or num_classes not in (None, classes):
         raise stored.error(f"(4 + {num_classes or 'C'} + 1, N)")
-    with route.scope():
+    with route.in_scope():
         found = Selection(route, Scoring(head.columns(4, -1), hint=_NO_SIGMOID), settings)
         sized = found.take(head.columns(0, 4))
         if layouts.in_fractions(found, head, sized, normalized) and settings.resize is not None:

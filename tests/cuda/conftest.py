@@ -3,7 +3,7 @@ import sys
 
 import pytest
 
-from boxops._arrays import gpu, tensors
+from boxops._dispatch import cuda as bridges
 
 from ..libraries import LIBRARIES, need
 
@@ -13,15 +13,17 @@ def emulate(monkeypatch):
     """Send CPU tensors the way of CUDA tensors, into the emulated kernels."""
     need("torch")
     need("greenlet")
+    from boxops._dispatch.torch import Torch
+
     from .emulator import emulated_backend, numpy_as_cupy
 
     def start(small=True):
         backend, cupy = emulated_backend(small), numpy_as_cupy()
         monkeypatch.setitem(sys.modules, "cupy", cupy)
-        monkeypatch.setattr(gpu, "kernels", lambda: backend)
-        monkeypatch.setattr(gpu.TorchBridge, "scope", lambda _: contextlib.nullcontext())
-        monkeypatch.setattr(tensors.Torch, "_has_cuda_kernels", lambda *_: True)
-        monkeypatch.setattr(tensors.Torch, "plain_views", lambda *_: [])
+        monkeypatch.setattr(bridges, "kernels", lambda: backend)
+        monkeypatch.setattr(bridges.TorchBridge, "scope", lambda _: contextlib.nullcontext())
+        monkeypatch.setattr(Torch, "_has_cuda_kernels", lambda *_: True)
+        monkeypatch.setattr(Torch, "numpy_views", lambda *_: None)
         library = LIBRARIES["torch"]()
         library.jit = backend.jit
         return library

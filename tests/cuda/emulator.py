@@ -16,13 +16,13 @@ from greenlet import getcurrent, greenlet
 
 import boxops
 
-PACKAGE = Path(boxops.__file__).parent / "_cuda"
+PACKAGE = Path(boxops.__file__).parent / "_backends/cuda"
 _random = np.random.default_rng(0)
 
 
 def load_backend(alias, modules):
     """A private copy of the CUDA backend, imported while `modules` stand in for the real ones."""
-    name = f"boxops.{alias}"
+    name = f"boxops._backends.{alias}"
     spec = importlib.util.spec_from_file_location(name, PACKAGE / "__init__.py")
     with mock.patch.dict(sys.modules, modules):
         sys.modules[name] = backend = importlib.util.module_from_spec(spec)

@@ -9,6 +9,8 @@ from unittest import mock
 import numpy as np
 import pytest
 
+from boxops._formulas import basics, coding
+from boxops._formulas.formats import CONVERSIONS
 from boxops._formulas.overlap import MEASURES
 
 from ..libraries import need
@@ -18,22 +20,23 @@ DECIDING = {"compare", "best_objects", "best_anchors", "force_pairs", "apply_thr
 
 def launch_everything(backend, dtype):
     boxes, labels = np.ones((2, 4), dtype), np.ones((1, 2, 5), dtype)
-    for name in "xyxy_to_cxcywh", "cxcywh_to_yxyx", "xywh_to_cxcywh":
-        backend.map_boxes(name, (boxes,), (), (2, 4))
-    for name in "area", "area_of_sizes":
-        backend.map_boxes(name, (boxes,), (), (2,))
-    backend.map_boxes("clip", (boxes,), (1.0,) * 2, (2, 4))
-    backend.map_boxes("encode", (boxes, boxes), (1.0,) * 6, (2, 4))
-    backend.map_boxes("decode", (boxes, boxes), (1.0,) * 5, (2, 4))
-    for name in MEASURES:
-        backend.pairwise(name, boxes, boxes, 0.0, (2, 2))
-        backend.map_boxes(f"aligned_{name}", (boxes, boxes), (0.0,), (2,))
+    for pair in ("xyxy", "cxcywh"), ("cxcywh", "yxyx"), ("xywh", "cxcywh"):
+        backend.map_boxes(CONVERSIONS[pair], (boxes,), (), (2, 4))
+    for formula in basics.area, basics.area_of_sizes:
+        backend.map_boxes(formula, (boxes,), (), (2,))
+    backend.map_boxes(basics.clip, (boxes,), (1.0,) * 2, (2, 4))
+    backend.map_boxes(coding.encode, (boxes, boxes), (1.0,) * 6, (2, 4))
+    backend.map_boxes(coding.decode, (boxes, boxes), (1.0,) * 5, (2, 4))
+    for formula in MEASURES.values():
+        backend.pairwise(formula, boxes, boxes, 0.0, (2, 2))
+        backend.map_boxes(formula.aligned, (boxes, boxes), (0.0,), (2,))
+    backend.are_objects(labels)
     backend.max_iou(boxes, labels, 0.5, 0.5, True)
-    backend.map_boxes("encode_distances", (boxes, boxes), (), (2, 4))
+    backend.map_boxes(coding.encode_distances, (boxes, boxes), (), (2, 4))
     backend.anchor_grid(boxes[0], boxes[0], boxes)
-    backend.map_boxes("rescale", (boxes,), (1.0,) * 4, (2, 4))
-    backend.map_boxes("rescale_and_clip", (boxes,), (1.0,) * 6, (2, 4))
-    backend.map_boxes("decode_distances", (boxes, boxes), (), (2, 4))
+    backend.map_boxes(basics.rescale, (boxes,), (1.0,) * 4, (2, 4))
+    backend.map_boxes(basics.rescale_and_clip, (boxes,), (1.0,) * 6, (2, 4))
+    backend.map_boxes(coding.decode_distances, (boxes, boxes), (), (2, 4))
     for metric in "iou", "diou", "ios":
         backend.nms(boxes, np.ones(2, dtype), None, 0.5, 0.0, 2, metric)
     backend.targets(boxes, labels, 0.5, (1.0,) * 6)
@@ -63,7 +66,7 @@ def transpile_all(dtype):
     with warnings.catch_warnings(action="error"):  # none may reach a caller
         backend, arrays = load_backend("_cuda_compiled", {}), numpy_as_cupy()
         arrays.__dict__.update(ldexp=cupy.ldexp, fmin=cupy.fmin, fmax=cupy.fmax)
-        backend.parts["compiler"].formulas(dtype)
+        backend.parts["compiler"]._formulas(dtype)
         for module in backend.parts.values():
             module.cupy = arrays
         with mock.patch.object(jit._interface._JitRawKernel, "__call__", record):

@@ -1,0 +1,1 @@
+"""The code that computes. `protocol` says what each backend offers."""

@@ -1,0 +1,34 @@
+"""The Numba backend. It trusts the dtypes and shapes of its aligned NumPy arrays.
+
+They are C-contiguous, except that `map_boxes` takes rows with gaps between them, and `converted`,
+`screen` and `nms_per_class` take any strides.
+"""
+
+from .assign import assign, targets
+from .assign.atss import atss
+from .assign.blocks import are_objects
+from .assign.encoding import matched_rows
+from .assign.hungarian import hungarian
+from .assign.max_iou import max_iou
+from .assign.simota import simota
+from .assign.task_aligned import task_aligned
+from .conversion import converted
+from .filters import hard_negatives, large_enough
+from .geometry.clustering import refine_shapes
+from .geometry.distances import cells, distribution_mean, distribution_of
+from .geometry.grid import anchor_grid
+from .geometry.masks import mask_bounds
+from .geometry.pairwise import pairwise
+from .geometry.rotated import rotated_overlap
+from .geometry.rowwise import map_boxes, map_rotated
+from .nms import nms
+from .nms.adaptive import adaptive_nms
+from .nms.decay import matrix_decay, soft_nms
+from .nms.merging import fuse, kept_means
+from .nms.multibox import detections
+from .nms.per_class import nms_per_class
+from .ranking import rank
+from .screening import are_probabilities, screen
+from .spatial.groups import join
+from .spatial.shapes import shapes_of
+from .spatial.sparse import as_runs, in_row_order, search_pairs

@@ -1,0 +1,218 @@
+"""SimOTA: each object takes its k cheapest predictions, where k follows how well they fit it."""
+
+import math
+from typing import Any
+
+import numpy as np
+
+from boxops._backends.threadpool import workers
+from boxops._formulas import basics, coding, overlap
+
+from ..geometry.rowwise import map_boxes
+from ..jit.compiler import (
+    Batch,
+    Kernel,
+    OutBytes,
+    OutDoubles,
+    OutIntRows,
+    OutInts,
+    OutReals,
+    OutRows,
+    Reals,
+    Rows,
+    inlined,
+    jitted,
+)
+from ..jit.simd import LANES, bits, check_interrupt, item, load_boxes, lowest_bit, set_item
+from ..packs import box_at, overlaps
+from .blocks import START, bound_blocks, describe, mark_touching, next_pack, room_for_bounds
+from .objects import CONTESTED, claim, label_at, object_at
+from .shortlist import clear, offer
+
+# SimOTA's own constants: the cost of a point that is not central, and the limits of its logs.
+OFF_CENTRE, IOU_EPSILON, MIN_PROBABILITY = 1e5, 1e-7, math.exp(-100)
+
+iou, centre_of = jitted(overlap.iou), jitted(basics.centre_point)
+
+
+@inlined
+def _placing(cell: Any, one: Any) -> Any:
+    """Whether points (x, y, radius, radius) are inside the object, and whether near its centre."""
+    x, y, _, _ = centre_of(*one[:4])
+    inside = (cell[0] > one[0]) & (cell[0] < one[2]) & (cell[1] > one[1]) & (cell[1] < one[3])
+    near_in_x = (cell[0] > x - cell[2]) & (cell[0] < x + cell[2])
+    return inside, near_in_x & (cell[1] > y - cell[3]) & (cell[1] < y + cell[3])
+
+
+@inlined
+def _background_cost(scores: Any, anchor: int, memo: Any) -> float:
+    """The cross entropy of an anchor's scores against no class at all."""
+    if item(memo, anchor) < 0:
+        total, product = 0.0, 1.0
+        for place in range(anchor * scores.shape[1], (anchor + 1) * scores.shape[1]):
+            product *= max(1.0 - item(scores, place), MIN_PROBABILITY)
+            if product < 1e-200:
+                total, product = total - math.log(product), 1.0
+        set_item(memo, anchor, total - math.log(product))
+    return item(memo, anchor)
+
+
+@inlined
+def _cost(scene: Any, anchor: int, one: Any, label: Any) -> float:
+    cells, boxes, scores, memo, class_weight, iou_weight = scene
+    score = float(item(scores, anchor * scores.shape[1] + int(label)))
+    odds = max(1.0 - score, MIN_PROBABILITY) / max(score, MIN_PROBABILITY)
+    inside, near = _placing(box_at(cells, anchor), one)
+    fit = iou(*(one + box_at(boxes, anchor) + (0.0,)))
+    cost = class_weight * (_background_cost(scores, anchor, memo) + math.log(odds))
+    # Going by way of OFF_CENTRE drops the last bits, in which costs that tie would differ.
+    cost = cost - iou_weight * math.log(fit + IOU_EPSILON) + OFF_CENTRE
+    return cost - OFF_CENTRE if inside & near else cost
+
+
+@Kernel
+def _mark_eligible(
+    cells: Rows, summaries: Reals, objects: Batch, image: int, bounds: OutReals, eligible: OutBytes
+) -> None:
+    """Set a bit for each point that is inside some object or near its centre."""
+    count, rows = len(cells), objects.shape[1]
+    for place in range(image * rows, (image + 1) * rows):
+        one = object_at(objects, place)
+        if label_at(objects, place) >= 0:
+            mark_touching(summaries, one, bounds)
+            row = next_pack(bounds, 0.0, START, count)
+            while row < count:
+                inside, near = _placing(load_boxes(cells, row, count - row), one)
+                real = bits(inside | near) & ((1 << min(count - row, LANES)) - 1)
+                set_item(eligible, row >> 3, item(eligible, row >> 3) | real)
+                row = next_pack(bounds, 0.0, row, count)
+
+
+@Kernel
+def _match_image(
+    cells: Rows,
+    summaries: Reals,
+    boxes: Rows,
+    box_summaries: Reals,
+    scores: Rows,
+    objects: Batch,
+    image: int,
+    class_weight: float,
+    iou_weight: float,
+    eligible: OutBytes,
+    memo: OutDoubles,
+    bounds: OutReals,
+    keys: OutDoubles,
+    listed: OutInts,
+    fitting: OutInts,
+    picks: OutInts,
+    matches: OutIntRows,
+    quality: OutRows,
+) -> None:
+    count, rows, size = len(cells), objects.shape[1], len(keys)
+    offset, first, picked = image * count, image * rows, 0
+    scene = cells, boxes, scores, memo, class_weight, iou_weight
+    steps = 0
+    for index in range(rows):
+        steps = check_interrupt(steps + 2 * LANES * len(bounds))
+        one, label = object_at(objects, first + index), label_at(objects, first + index)
+        if label < 0:
+            continue
+        clear(keys, fitting, size)
+        bound_blocks(box_summaries, one, bounds)
+        row, lower_bound = next_pack(bounds, 0.0, START, count), 0.0
+        while row < count:
+            better = item(eligible, row >> 3) & bits(overlaps(boxes, row, one) > lower_bound)
+            while better:
+                anchor = row + lowest_bit(better)
+                better &= better - 1
+                offer(keys, fitting, size, -iou(*(one + box_at(boxes, anchor) + (0.0,))), anchor)
+                lower_bound = max(-item(keys, size - 1), 0.0)
+            row = next_pack(bounds, lower_bound, row, count)
+        total = 0.0
+        for place in range(size):
+            total += max(-item(keys, place), 0.0)
+        wanted = max(int(total), 1)
+
+        # Central points come first. Only if they are too few do others get a turn: the best fits,
+        # and then all whose IoU alone does not price them out.
+        clear(keys, listed, wanted)
+        for central in (True, False):
+            lower_bound = 0.0
+            if central:
+                mark_touching(summaries, centre_of(*one[:4]), bounds)
+            elif item(listed, wanted - 1) >= 0:
+                break
+            else:
+                for place in range(size):
+                    anchor = item(fitting, place)
+                    if anchor >= 0:
+                        offer(keys, listed, wanted, _cost(scene, anchor, one, label), anchor)
+                highest_cost = item(keys, wanted - 1) - OFF_CENTRE + 1e-3
+                lower_bound = math.exp(-highest_cost / iou_weight) - IOU_EPSILON
+                bound_blocks(box_summaries, one, bounds)
+            row = next_pack(bounds, lower_bound, START, count)
+            while row < count:
+                inside, near = _placing(load_boxes(cells, row, count - row), one)
+                open_to = (
+                    bits(inside & near)
+                    if central
+                    else bits(overlaps(boxes, row, one) > lower_bound)
+                )
+                open_to &= item(eligible, row >> 3)
+                while open_to:
+                    anchor = row + lowest_bit(open_to)
+                    open_to &= open_to - 1
+                    offer(keys, listed, wanted, _cost(scene, anchor, one, label), anchor)
+                row = next_pack(bounds, lower_bound, row, count)
+        picked = claim(listed, wanted, index, matches, offset, picks, picked)
+
+    for place in range(picked):
+        anchor = item(picks, place)
+        owner, cheapest = item(matches, offset + anchor), math.inf
+        for index in range(rows if owner == CONTESTED else 0):
+            steps = check_interrupt(steps + 1)
+            label = label_at(objects, first + index)
+            if label >= 0:
+                cost = _cost(scene, anchor, object_at(objects, first + index), label)
+                if cost < cheapest or owner == CONTESTED:
+                    cheapest, owner = cost, index
+        fit = iou(*(object_at(objects, first + owner) + box_at(boxes, anchor) + (0.0,)))
+        set_item(matches, offset + anchor, owner)
+        set_item(quality, offset + anchor, fit)
+
+
+def simota(
+    cells: Any,
+    boxes: Any,
+    scores: Any,
+    objects: Any,
+    top_k: int,
+    class_weight: float,
+    iou_weight: float,
+) -> Any:
+    """Matches and their IoUs (B, A) for points (x, y, radius, radius), or None for bad input."""
+    dtype, (images, count, _) = boxes.dtype, boxes.shape
+    radii = np.full((1, 4), 1.001, dtype)  # a little wide, for rounding
+    summaries = describe(
+        map_boxes(coding.decode_distances, (cells, radii), (), cells.shape), objects
+    )
+    if summaries is None:
+        return None
+    results = np.full((images, count), -1, np.int64), np.zeros((images, count), dtype)
+
+    def match_images(start: int, stop: int) -> bool:
+        bounds, picks = room_for_bounds(summaries), np.empty(objects.shape[1] * top_k, np.int64)
+        room = bounds, np.empty(top_k), np.empty(top_k, np.int64), np.empty(top_k, np.int64), picks
+        for image in range(start, stop):
+            box_summaries = describe(boxes[image], objects[:0])
+            if box_summaries is None:
+                return False
+            eligible, memo = np.zeros(count // LANES + 1, np.uint8), np.full(count, -1.0)
+            _mark_eligible[dtype](cells, summaries, objects, image, bounds, eligible)
+            scene = cells, summaries, boxes[image], box_summaries, scores[image], objects, image
+            _match_image[dtype](*scene, class_weight, iou_weight, eligible, memo, *room, *results)
+        return True
+
+    valid = workers.split(match_images, images, images * count * (3 + objects.shape[1] / 4))
+    return results if all(valid) else None

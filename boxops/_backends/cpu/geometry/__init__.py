@@ -1,0 +1,1 @@
+"""Kernels that measure and transform boxes."""

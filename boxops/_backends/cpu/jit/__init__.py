@@ -1,0 +1,1 @@
+"""Compiling kernels with Numba: signatures, the disk cache and SIMD."""

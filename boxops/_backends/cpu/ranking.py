@@ -1,0 +1,67 @@
+"""Stable ordering through NumPy's fast unstable sort, with the index in each key's low bits."""
+
+from typing import Any
+
+import numpy as np
+
+from .jit.compiler import Kernel, OutInts, Rows, Score, Scores, inlined
+from .jit.simd import LANES, bits, float_bits, item, load_part, set_item
+
+MAGNITUDE = 2**63 - 1
+
+
+def index_mask(count: int) -> int:
+    return (1 << count.bit_length()) - 1
+
+
+@inlined
+def sort_key(value: Any, index: int, mask: int) -> int:
+    """An integer that sorts by `value`, but for the last bits of a float64, and then by index."""
+    pattern = float_bits(value)
+    return (pattern ^ ((pattern >> 63) & MAGNITUDE)) & ~mask | index
+
+
+@Kernel
+def _make_keys(
+    boxes: Rows, scores: Scores, score_threshold: Score, mask: int, keys: OutInts
+) -> int:
+    invalid = 0
+    for at in range(0, boxes.size, LANES):
+        corners = load_part(boxes, at, boxes.size - at)
+        invalid |= bits(corners - corners != 0.0)
+    count = 0
+    for index in range(len(scores)):
+        score = item(scores, index)
+        invalid |= score != score
+        set_item(keys, count, sort_key(0.0 - score, index, mask))  # 0.0 - x is never -0.0
+        count += not score <= score_threshold
+    return -1 if invalid else count
+
+
+@Kernel
+def _strip_keys(scores: Scores, mask: int, keys: OutInts) -> bool:
+    """Leave only the indices, and tell whether the bits that the keys lost changed their order."""
+    disordered = False
+    previous = -1
+    for at in range(len(keys)):
+        key = item(keys, at)
+        set_item(keys, at, key & mask)
+        if at and (key ^ previous) & ~mask == 0:
+            disordered |= item(scores, key & mask) > item(scores, previous & mask)
+        previous = key
+    return disordered
+
+
+def rank(boxes: Any, scores: Any, score_threshold: float) -> Any:
+    """The indices of the scores above `score_threshold`, best first, or None for bad input."""
+    keys, mask = np.empty(len(scores), np.int64), index_mask(len(scores))
+    count = _make_keys[boxes.dtype, scores.dtype](boxes, scores, score_threshold, mask, keys)
+    if count < 0:
+        return None
+    order = keys[:count]
+    order.sort()
+    if scores.itemsize == 4 and mask < 2**29:  # a float32 leaves 29 bits of a float64 unused
+        order &= mask
+    elif _strip_keys[scores.dtype](scores, mask, order):
+        order = order[np.argsort(-scores[order], kind="stable")]  # quick, being nearly sorted
+    return order

@@ -1,0 +1,212 @@
+"""The first pass over a head: each row's best class, and whether that is worth decoding.
+
+The scores are read once, in the layout and the dtype in which they are stored.
+"""
+
+import math
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from boxops._backends.protocol import Screen
+from boxops._backends.threadpool import workers
+
+from .jit.compiler import OutInt32s, OutInts, OutReals, Real, StridedScores, inlined, kernel_family
+from .jit.simd import (
+    LANES,
+    bits,
+    broadcast,
+    cast,
+    item,
+    lane_numbers,
+    largest,
+    load,
+    load_part,
+    lowest_bit,
+    maximum,
+    minimum,
+    set_item,
+    store,
+    where,
+)
+
+GROUP = 4  # columns read together, for one update of the running best
+FLOAT32, FLOAT64, INT64 = np.dtype(np.float32), np.dtype(np.float64), np.dtype(np.int64)
+
+
+@inlined
+def _best_in_row(scores: Any, at: int, step: int, classes: int, low: Any) -> Any:
+    """The highest score of a row, or NaN if one is NaN or under `low`."""
+    best = broadcast(low, -math.inf)
+    valid = best == best
+    if step == 1 and classes >= LANES:
+        for start in range(0, classes, LANES):
+            score = broadcast(low, load(scores, at + min(start, classes - LANES)))
+            best, valid = maximum(score, best), valid & (score >= low)
+    else:
+        for column in range(classes):
+            score = broadcast(low, item(scores, at + column * step))
+            best, valid = maximum(score, best), valid & (score >= low)
+    return where(bits(valid) == 255, largest(best), math.nan)
+
+
+@inlined
+def _label_in_row(scores: Any, at: int, step: int, classes: int, best: Any) -> int:
+    label = 0
+    if step == 1:
+        while label + LANES <= classes:
+            found = bits(broadcast(best, load(scores, at + label)) == best)
+            if found:
+                return label + lowest_bit(found)
+            label += LANES
+    while cast(best, item(scores, at + label * step)) != best:
+        label += 1
+    return label
+
+
+@inlined
+def _best_in_columns(
+    scores: Any, at: int, step: int, classes: int, low: Any, bests: Any, groups: Any
+) -> bool:
+    """For `LANES` or more adjacent rows, find the best score and the group of columns that has it.
+
+    Tells whether all scores are valid.
+    """
+    last = len(bests) - LANES
+    for row in range(len(bests)):
+        set_item(bests, row, -math.inf)
+        set_item(groups, row, 0)
+    valid = broadcast(low, 0.0) == 0.0
+    for group in range(0, classes, GROUP):
+        a, b = at + group * step, at + min(group + 1, classes - 1) * step
+        c, d = at + min(group + 2, classes - 1) * step, at + min(group + 3, classes - 1) * step
+        for start in range(0, len(bests), LANES):
+            row = min(start, last)
+            w, x = broadcast(low, load(scores, a + row)), broadcast(low, load(scores, b + row))
+            y, z = broadcast(low, load(scores, c + row)), broadcast(low, load(scores, d + row))
+            valid = valid & ((w >= low) & (x >= low)) & ((y >= low) & (z >= low))
+            top, best = maximum(maximum(w, x), maximum(y, z)), load(bests, row)
+            # As a plain `where` this becomes a masked store, which is slow on AMD processors.
+            raised = where(top > best, broadcast(groups, group), 0)
+            store(groups, row, maximum(raised, load(groups, row)))
+            store(bests, row, maximum(top, best))
+    return bits(valid) == 255
+
+
+@kernel_family
+def _screen(by_column: bool, combines: bool, subtracts: bool) -> Callable[..., int]:
+    def screen_image(
+        scores: StridedScores,
+        extra: StridedScores,
+        image: int,
+        score_threshold: Real,
+        low: Real,
+        high: Real,
+        zero: Real,
+        scale: Real,
+        rows: OutInts,
+        labels: OutInts,
+        values: OutReals,
+        groups: OutInt32s,
+    ) -> int:
+        """Fill in the rows that pass, and return their number, or -1 for bad input."""
+        count, classes, size = scores.shape[1], scores.shape[2], scores.itemsize
+        start, row_step = image * scores.strides[0] // size, scores.strides[1] // size
+        other_start, other_step = image * extra.strides[0] // size, extra.strides[1] // size
+        step, stored_low = scores.strides[2] // size, low / scale + zero
+        if by_column and not _best_in_columns(
+            scores, start, step, classes, stored_low, values, groups
+        ):
+            return -1
+
+        # First a list of the rows that could pass, with no branch to hold up the loads.
+        possible, valid = 0, True
+        if by_column and not combines:
+            for row in range(0, count, LANES):
+                lanes = (load_part(values, row, count - row) - zero) * scale
+                waiting = (
+                    bits(
+                        (lanes <= minimum(high, score_threshold)) | (lane_numbers() >= count - row)
+                    )
+                    ^ 255
+                )
+                while waiting:
+                    set_item(rows, possible, row + lowest_bit(waiting))
+                    possible, waiting = possible + 1, waiting & (waiting - 1)
+        else:
+            for row in range(count):
+                set_item(rows, possible, row)
+                if combines and not subtracts:
+                    other = (cast(zero, item(extra, other_start + row * other_step)) - zero) * scale
+                    valid &= (other >= low) & (other <= high)
+                    possible += (other * high > score_threshold) | (score_threshold < 0)
+                else:
+                    possible += 1
+
+        found = 0
+        for place in range(possible):
+            row = item(rows, place)
+            at = start + row * row_step
+            best = (
+                item(values, row)
+                if by_column
+                else _best_in_row(scores, at, step, classes, stored_low)
+            )
+            value = (best - zero) * scale
+            valid &= value <= high
+            if combines:
+                other = (cast(zero, item(extra, other_start + row * other_step)) - zero) * scale
+                valid &= other == other
+                value = value - other if subtracts else value * other
+            if not valid:
+                break
+            if not value <= score_threshold:
+                first = item(groups, row) if by_column else 0
+                label = _label_in_row(scores, at + first * step, step, classes - first, best)
+                set_item(rows, found, row)
+                set_item(labels, found, first + label)
+                set_item(values, found, value)
+                found += 1
+        return found if valid else -1
+
+    return screen_image
+
+
+def screen(scores: Any, extra: Any, rule: Screen) -> Any:
+    """Screen strided (B, N, C) scores, with an extra (B, N, 1) of the same dtype or None.
+
+    Returns each image's number of passing rows, then their rows, best classes and combined
+    scores, image after image. Bad input gives None.
+    """
+    images, count, _ = scores.shape
+    real = FLOAT64 if scores.dtype == FLOAT64 else FLOAT32
+    by_column = scores.strides[1] == scores.itemsize and count >= LANES
+    combines = extra is not None
+    kernel = _screen(by_column, combines, rule.subtracts)[real, scores.dtype]
+    inputs, limits = (scores, extra if combines else scores), rule[:5]
+
+    def one(image: int) -> Any:
+        rows, labels = np.empty(count, INT64), np.empty(count, INT64)
+        values, groups = np.empty(count, real), np.empty(count * by_column, np.int32)
+        found = kernel(*inputs, image, *limits, rows, labels, values, groups)
+        return None if found < 0 else ([found], rows[:found], labels[:found], values[:found])
+
+    if images == 1:
+        return one(0)
+    shares = workers.split(lambda *span: list(map(one, range(*span))), images, scores.size / 8)
+    parts: list[Any] = [([], np.empty(0, np.int64), np.empty(0, np.int64), np.empty(0, real))]
+    parts += [part for share in shares for part in share]
+    if None in parts:
+        return None
+    counts, *arrays = zip(*parts, strict=True)
+    return [n for each in counts for n in each], *map(np.concatenate, arrays)
+
+
+def are_probabilities(scores: Any) -> bool:
+    # As unsigned integers, negative numbers and NaN come after 1, so one pass mostly tells.
+    words = scores.reshape(-1).view(f"u{scores.itemsize}")
+    tops = workers.split(lambda a, b: words[a:b].max(initial=0), len(words), len(words) / 16)
+    if max(tops) <= scores.dtype.type(1).view(words.dtype):
+        return True
+    return bool(scores.min() >= 0 and scores.max() <= 1)  # there may be a -0

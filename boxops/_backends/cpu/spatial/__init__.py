@@ -1,0 +1,1 @@
+"""Spatial indexes, which rule out the pairs of boxes that cannot overlap."""

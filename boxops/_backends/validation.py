@@ -1,0 +1,49 @@
+"""Finding the row that made a backend refuse its input, in NumPy arrays; and the size limits."""
+
+import math
+from typing import Any
+
+import numpy as np
+
+from boxops._formulas.labels import MAX_CLASS
+
+MAX_BOXES, MAX_ENTRIES = 2**31 - 1, 2**32
+
+
+def result_shape(
+    shape: tuple[int, ...], advice: str = "work on parts of the input"
+) -> tuple[int, ...]:
+    if math.prod(shape) > MAX_ENTRIES:
+        raise ValueError(
+            f"the result would have shape {shape}, which is {math.prod(shape):,} entries, and the "
+            f"limit is {MAX_ENTRIES:,}; {advice}"
+        )
+    return shape
+
+
+def refuse(name: str, bad: Any, values: Any, problem: str, first_row: int = 0) -> None:
+    """Raise for the first entry of `values` that the mask `bad` marks, if there is one."""
+    if bad.any():
+        index = tuple(map(int, np.unravel_index(int(bad.argmax()), bad.shape)))
+        shown = [first_row + index[0], *index[1:]] if index else []
+        raise ValueError(f"{name}{shown} is {values[index].tolist()}: {problem}")
+
+
+def finite_boxes(name: str, boxes: Any, first_row: int = 0) -> None:
+    refuse(name, ~np.isfinite(boxes).all(axis=-1), boxes, "boxes must be finite", first_row)
+
+
+def ordered_scores(name: str, scores: Any, first_row: int = 0) -> None:
+    refuse(name, np.isnan(scores), scores, "a NaN score cannot be ranked", first_row)
+
+
+def ground_truth(name: str, rows: Any) -> None:
+    """Of xyxy boxes, or of rows with a class first that is negative for padding."""
+    if rows.shape[-1] == 5:
+        classes = rows[..., 0]
+        present, whole = ~(classes < 0), (classes == np.floor(classes)) & (classes < MAX_CLASS)
+        refuse(name, present & ~whole, rows, "a row must be a whole class number, then the box")
+        rows = np.where(present[..., None], rows[..., 1:], 0)
+    finite_boxes(name, rows)
+    problem = "that is inverted as (x1, y1, x2, y2). If the box format is another, pass fmt"
+    refuse(name, (rows[..., :2] > rows[..., 2:]).any(axis=-1), rows, problem)

@@ -1,0 +1,1 @@
+"""Making anchors, and fitting them to a data set."""

@@ -1,0 +1,1 @@
+"""Assigning ground truth to anchors, and the training targets that follow."""

@@ -1,0 +1,1 @@
+"""Boxes by themselves: formats, sizes, overlap, losses and resizing."""

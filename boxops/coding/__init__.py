@@ -1,0 +1,1 @@
+"""Boxes as the numbers that a network predicts, and back."""

@@ -1,0 +1,166 @@
+"""Non-maximum suppression."""
+
+from __future__ import annotations
+
+from math import nan
+from typing import Any, Literal, TypeAlias
+
+import numpy as np
+from numpy import ndarray
+
+from boxops._backends.validation import MAX_BOXES
+from boxops._dispatch import (
+    NUMPY_ROUTE,
+    Array,
+    ArrayLike,
+    ArrayT,
+    Format,
+    Route,
+    Signature,
+    checks,
+    selection,
+    specs,
+)
+from boxops._formulas.formats import FORMATS
+
+Metric: TypeAlias = Literal["iou", "diou", "ios"]
+METRICS: tuple[Metric, ...] = "iou", "diou", "ios"
+ROTATED_METRICS: tuple[Metric, ...] = "iou", "ios"
+
+_CANDIDATES = {"boxes": specs.BOX_LIST, "scores": specs.SCORES}
+_NMS = Signature("nms", _CANDIDATES, same_length=True)
+_BATCHED_NMS = Signature("batched_nms", _CANDIDATES | {"idxs": specs.CLASS_IDS}, same_length=True)
+_FLOAT32, _FLOAT64 = np.dtype(np.float32), np.dtype(np.float64)
+
+
+def nms(
+    boxes: ArrayLike[ArrayT],
+    scores: ArrayLike[ArrayT],
+    iou_threshold: float,
+    *,
+    score_threshold: float | None = None,
+    max_output: int | None = None,
+    fmt: Format = "xyxy",
+    metric: Metric = "iou",
+) -> ArrayT:
+    """Greedy non-maximum suppression.
+
+    Going down the scores, a box is kept unless its IoU with a kept box is above `iou_threshold`.
+    Of equal scores the lowest index comes first. For Dask arrays the result is lazy and the same,
+    and no task holds all boxes.
+
+    Args:
+        boxes: `(N, 4)`, or rotated ones.
+        scores: `(N,)`. Only their order matters, so logits will do.
+        iou_threshold: Within [0, 1].
+        score_threshold: If given, only scores above it take part.
+        max_output: If given, stop after this many boxes.
+        fmt: Any format of `box_convert`.
+        metric: What `iou_threshold` applies to: "iou"; "diou", distance IoU, which spares boxes
+            whose centres lie apart; or "ios", intersection over the smaller box, which also
+            removes a box inside another. Rotated boxes have no "diou".
+
+    Returns:
+        The int64 indices `(K,)` of the kept boxes, best first.
+
+    Raises:
+        ValueError: If a box is not finite or a score is NaN.
+
+    Example:
+        >>> import boxops
+        >>> boxes = [[0, 0, 10, 10], [1, 1, 11, 11], [20, 20, 30, 30]]
+        >>> boxops.nms(boxes, [0.8, 0.9, 0.7], iou_threshold=0.5).tolist()
+        [1, 2]
+    """
+    # A shortcut for arrays that need no conversion: `Signature` takes longer than NMS of ten boxes.
+    if (
+        type(boxes) is ndarray
+        and type(scores) is ndarray
+        and fmt == "xyxy"
+        and (boxes.dtype is _FLOAT32 or boxes.dtype is _FLOAT64)
+        and (scores.dtype is _FLOAT32 or scores.dtype is _FLOAT64)
+        and scores.ndim == 1
+        and boxes.shape == (count := len(scores), 4)
+        and count <= MAX_BOXES
+        and boxes.flags.carray
+        and scores.flags.carray
+    ):
+        kept = _suppress(
+            NUMPY_ROUTE,
+            boxes,
+            scores,
+            None,
+            iou_threshold,
+            score_threshold,
+            max_output,
+            fmt,
+            metric,
+        )
+        if kept is not None:
+            return kept
+    return _run(_NMS, (boxes, scores), iou_threshold, score_threshold, max_output, fmt, metric)
+
+
+def batched_nms(
+    boxes: ArrayLike[ArrayT],
+    scores: ArrayLike[ArrayT],
+    idxs: ArrayLike[ArrayT],
+    iou_threshold: float,
+    *,
+    score_threshold: float | None = None,
+    max_output: int | None = None,
+    fmt: Format = "xyxy",
+    metric: Metric = "iou",
+) -> ArrayT:
+    """`nms` in which only boxes of the same class suppress each other.
+
+    Args:
+        boxes: `(N, 4)`, or rotated ones.
+        scores: `(N,)`.
+        idxs: `(N,)` class ids, which may be any whole numbers.
+        iou_threshold: Within [0, 1].
+        score_threshold: If given, only scores above it take part.
+        max_output: If given, stop after this many boxes of all classes together.
+        fmt: Any format of `box_convert`.
+        metric: "iou", "diou" or "ios", as in `nms`.
+
+    Returns:
+        The int64 indices `(K,)` of the kept boxes of all classes, best first.
+
+    Example:
+        >>> import boxops
+        >>> boxops.batched_nms([[0, 0, 9, 9]] * 3, [0.7, 0.8, 0.9], [0, 1, 1], 0.5).tolist()
+        [2, 0]
+    """
+    arrays = boxes, scores, idxs
+    return _run(_BATCHED_NMS, arrays, iou_threshold, score_threshold, max_output, fmt, metric)
+
+
+@selection
+def _run(signature: Signature, arrays: tuple[Any, ...], *settings: Any) -> Array:
+    def suppress(route: Route, boxes: Array, scores: Array, idxs: Array = None) -> Array:
+        return _suppress(route, boxes, scores, idxs, *settings)
+
+    return signature.in_format(settings[3]).run(suppress, *arrays)
+
+
+def _suppress(
+    route: Route,
+    boxes: Array,
+    scores: Array,
+    classes: Array,
+    threshold: float,
+    score_threshold: float | None,
+    max_output: int | None,
+    fmt: str,
+    metric: str,
+) -> Array:
+    if type(threshold) is not float or not 0.0 <= threshold <= 1.0:
+        threshold = checks.number("iou_threshold", threshold, 0, 1)
+    least = nan if score_threshold is None else checks.number("score_threshold", score_threshold)
+    most = len(boxes) if max_output is None else checks.max_output(max_output, len(boxes))
+    if fmt != "xyxy" and fmt in FORMATS:
+        boxes, fmt = route.to_xyxy(boxes, fmt), "xyxy"
+    if metric != "iou":
+        checks.choice("metric", metric, METRICS if fmt == "xyxy" else ROTATED_METRICS)
+    return route.backend.nms(boxes, scores, classes, threshold, least, most, metric, fmt)

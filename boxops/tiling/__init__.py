@@ -1,0 +1,1 @@
+"""Detection on large images, tile by tile."""

@@ -1,0 +1,37 @@
+"""Writes capabilities.md from the table that routes calls: `python docs/capabilities.py`."""
+
+from pathlib import Path
+
+from boxops._dispatch.capabilities import ANY_FORMAT, CAPABILITIES, UPRIGHT
+
+INTRODUCTION = """\
+# What each function takes, and where it runs
+
+*Geometry* is arithmetic on whole arrays. A *selection* function branches on values. The
+[backends](backends.md) page says where each kind runs for each kind of array. Rotated boxes have no
+CUDA kernels. For the last column, see [Dask](scenes.md#dask).
+
+| functions | kind | `fmt` | batch | gradient | CUDA kernels | Dask |
+| --- | --- | --- | --- | --- | --- | --- |
+"""
+
+
+def cells(row):
+    return (
+        "selection" if row.needs_values else "geometry",
+        {(): "", UPRIGHT: "upright", ANY_FORMAT: "any"}[row.formats],
+        *("yes" * has for has in (row.batch, row.gradient, row.cuda)),
+        "lazy" if row.lazy else "lazy for a batch" if row.image_axes else "computed",
+    )
+
+
+def page():
+    groups = {}
+    for name, row in CAPABILITIES.items():
+        groups.setdefault(cells(row), []).append(f"`{name}`")
+    rows = (f"| {', '.join(names)} | {' | '.join(row)} |\n" for row, names in groups.items())
+    return INTRODUCTION + "".join(rows)
+
+
+if __name__ == "__main__":
+    Path(__file__).with_suffix(".md").write_text(page(), "utf-8")
