@@ -34,8 +34,9 @@ def dtype(request):
 
 
 @pytest.fixture
-def random():
-    return np.random.default_rng(0)
+def random(request):
+    """Seeded with 0, unless `samples.seeded` gives the case a seed of its own."""
+    return np.random.default_rng(getattr(request, "param", 0))
 
 
 @pytest.fixture

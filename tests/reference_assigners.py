@@ -33,7 +33,8 @@ def max_iou(boxes, anchors, high, low, low_quality):
     ), best
 
 
-def atss(boxes, anchors, level_sizes, top_k):
+def atss(boxes, anchors, level_sizes, top_k, shift=0.0):
+    """`shift` moves each threshold, to show whether rounding decides the result."""
     table, gaps = (
         reference.iou(boxes, anchors),
         ((_centres(boxes)[:, None] - _centres(anchors)) ** 2).sum(axis=-1),
@@ -44,7 +45,8 @@ def atss(boxes, anchors, level_sizes, top_k):
             [_lowest(level, top_k) for level in np.split(row, np.cumsum(level_sizes)[:-1])]
         )
         fits = table[index, near]
-        positive[index] &= near & (table[index] >= fits.mean() + fits.std(ddof=len(fits) > 1))
+        threshold = fits.mean() + fits.std(ddof=len(fits) > 1) + shift
+        positive[index] &= near & (table[index] >= threshold)
     objects = np.where(positive.any(axis=0), (table * positive).argmax(axis=0), -1)
     return objects, _pick(table, objects)
 

@@ -3,7 +3,7 @@ import tracemalloc
 
 import numpy as np
 import pytest
-from hypothesis import given
+from hypothesis import assume, given
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 
@@ -13,7 +13,8 @@ from . import reference, samples
 from . import reference_assigners as brute
 from .test_matching import ANCHOR_COUNTS, OBJECT_COUNTS, scene
 
-SIDES = st.sampled_from([8, 40, 96, 200])
+SIDES = [8, 40, 96, 200]
+TOP_K_AND_ALPHA = [(13, 1), (10, 0.5), (1, 1)]
 
 
 def assert_match(match, expected):
@@ -41,31 +42,40 @@ def dense_scene(random, side, count):
     )
 
 
-@pytest.mark.parametrize("layout", samples.LAYOUTS)
-@given(
-    samples.seeds,
-    ANCHOR_COUNTS,
-    OBJECT_COUNTS,
-    samples.floats,
-    samples.thresholds,
-    st.sampled_from([0, 0.5, 1]),
-    st.booleans(),
-)
-def test_max_iou(layout, random, anchor_count, object_count, dtype, high, share, low_quality):
-    given = *scene(random, layout, anchor_count, object_count, dtype), high, high * share
-    assert_match(
-        boxops.match_max_iou(*given, low_quality=low_quality), brute.max_iou(*given, low_quality)
-    )
+def check_max_iou(objects, anchors, high, low, low_quality):
+    match = boxops.match_max_iou(objects, anchors, high, low, low_quality=low_quality)
+    assert_match(match, brute.max_iou(objects, anchors, high, low, low_quality))
+
+
+@given(samples.objects_and_anchors(), st.booleans(), st.data())
+def test_max_iou(pair, low_quality, data):
+    thresholds = samples.thresholds_at(reference.iou(*pair))
+    low, high = sorted(data.draw(st.tuples(thresholds, thresholds), label="thresholds"))
+    check_max_iou(*pair, high, low, low_quality)
+
+
+@samples.seeded(layout=samples.LAYOUTS, anchor_count=ANCHOR_COUNTS, object_count=OBJECT_COUNTS)
+def test_max_iou_at_every_edge_of_the_kernels(random, layout, anchor_count, object_count):
+    pair = scene(random, layout, anchor_count, object_count, samples.pick(random, samples.FLOATS))
+    high, share = samples.pick_threshold(random), samples.pick(random, [0, 0.5, 1])
+    check_max_iou(*pair, high, high * share, samples.pick(random, [False, True]))
 
 
 @given(
-    samples.seeds,
-    SIDES,
-    OBJECT_COUNTS,
-    st.sampled_from([1, 9, 70]),
-    st.sampled_from([[1], [0.5, 1, 2]]),
+    samples.rows(samples.pixel_boxes, 1, 4),
+    st.lists(samples.rows(samples.pixel_boxes, 1, 12), min_size=1, max_size=3),
+    st.sampled_from([9, 1, 2, 4]),
 )
-def test_atss(random, side, count, top_k, ratios):
+def test_atss(objects, levels, top_k):
+    given = np.array(objects, float), np.vstack(levels, dtype=float), list(map(len, levels))
+    # Whether an IoU equals the mean plus the deviation depends on the order of the sum.
+    assume(np.array_equal(*(brute.atss(*given, top_k, shift)[0] for shift in (-1e-12, 1e-12))))
+    assert_match(boxops.match_atss(*given, top_k=top_k), brute.atss(*given, top_k))
+
+
+@samples.seeded(side=SIDES, count=OBJECT_COUNTS, top_k=[1, 9, 70])
+def test_atss_on_a_pyramid(random, side, count, top_k):
+    ratios = samples.pick(random, [[1], [0.5, 1, 2]])
     maps = [-(-side // stride) for stride in (8, 16, 32)]
     anchors = boxops.grid_anchors(maps, [8, 16, 32], [20, 40, 80], ratios, like=np.zeros(0))
     anchors += random.normal(0, 0.01, anchors.shape).round(
@@ -79,43 +89,59 @@ def test_atss(random, side, count, top_k, ratios):
     assert_match(boxops.match_atss(*given, top_k=top_k), brute.atss(*given, top_k))
 
 
-@given(samples.seeds, SIDES, OBJECT_COUNTS)
-def test_simota(random, side, count):
+@given(samples.dense_scenes())
+def test_simota(scene):
+    assert_match(boxops.match_simota(*scene), brute.simota(*scene))
+
+
+@samples.seeded(side=SIDES, count=OBJECT_COUNTS, repeats=2)
+def test_simota_on_a_pyramid(random, side, count):
     labels, boxes, scores, *grid = dense_scene(random, side, count)
     given = labels, boxes, scores * random.uniform(0.9, 1, scores.shape), *grid
     assert_match(boxops.match_simota(*given), brute.simota(*given))
 
 
-@given(samples.seeds, SIDES, OBJECT_COUNTS, st.sampled_from([(13, 1), (10, 0.5), (1, 1)]))
-def test_task_aligned(random, side, count, settings):
-    given, (top_k, alpha) = dense_scene(random, side, count)[:4], settings
-    assert_match(
-        boxops.match_task_aligned(*given, top_k=top_k, alpha=alpha, min_size=16),
-        brute.task_aligned(*given, top_k, alpha),
-    )
+def check_task_aligned(scene, top_k, alpha):
+    match = boxops.match_task_aligned(*scene[:4], top_k=top_k, alpha=alpha, min_size=16)
+    assert_match(match, brute.task_aligned(*scene[:4], top_k, alpha))
 
 
-@given(samples.seeds, st.integers(1, 4))
-def test_hungarian_has_the_least_cost(random, count):
-    labels = np.insert(
-        samples.boxes(random, count, float) / 100, 0, random.integers(0, 2, count), axis=1
-    )
-    boxes, scores = samples.boxes(random, 5, float) / 100, random.random((5, 2))
+@given(samples.dense_scenes(), st.sampled_from([*TOP_K_AND_ALPHA, (2, 1)]))
+def test_task_aligned(scene, settings):
+    check_task_aligned(scene, *settings)
+
+
+@samples.seeded(side=SIDES, count=OBJECT_COUNTS, settings=TOP_K_AND_ALPHA)
+def test_task_aligned_on_a_pyramid(random, side, count, settings):
+    check_task_aligned(dense_scene(random, side, count), *settings)
+
+
+def check_hungarian(labels, boxes, scores):
+    objects = range(len(labels))
     truths, centred = map(boxops.box_corner_to_center, (labels[:, 1:], boxes))
-    costs = 5 * abs(truths[:, None] - centred).sum(axis=-1) - 2 * reference.giou(
-        labels[:, 1:], boxes
-    )
-    costs -= scores[:, labels[:, 0].astype(int)].T
-    best = min(
-        itertools.permutations(range(5), count),
-        key=lambda queries: costs[range(count), queries].sum(),
-    )
+    costs = 5 * abs(truths[:, None] - centred).sum(axis=-1)
+    costs -= 2 * reference.giou(labels[:, 1:], boxes) + scores[:, labels[:, 0].astype(int)].T
+    totals = {
+        queries: costs[objects, queries].sum()
+        for queries in itertools.permutations(range(len(boxes)), len(labels))
+    }
     match = boxops.match_hungarian(labels, boxes, scores)
-    assert match.objects[list(best)].tolist() == list(range(count))
-    assert (match.objects >= 0).sum() == count
-    assert_allclose(
-        match.quality[list(best)], reference.iou(labels[:, 1:], boxes)[range(count), best]
-    )
+    assert sorted(match.objects[match.objects >= 0]) == list(objects)
+    chosen = [match.objects.tolist().index(each) for each in objects]
+    assert totals[tuple(chosen)] <= min(totals.values()) + 1e-12  # any of several that tie
+    assert_allclose(match.quality[chosen], reference.iou(labels[:, 1:], boxes)[objects, chosen])
+
+
+@given(samples.dense_scenes(max_objects=4, min_points=4, max_points=5))
+def test_hungarian_has_the_least_cost(scene):
+    check_hungarian(scene.labels / [1, 128, 128, 128, 128], scene.boxes / 128, scene.scores)
+
+
+@samples.seeded(count=[1, 2, 3, 4], repeats=10)
+def test_hungarian_on_scattered_boxes(random, count):
+    truths, boxes = (samples.boxes(random, each, float) / 100 for each in (count, 5))
+    labels = np.insert(truths, 0, random.integers(0, 2, count), axis=1)
+    check_hungarian(labels, boxes, random.random((5, 2)))
 
 
 def test_task_aligned_does_not_depend_on_the_unit(random):

@@ -13,7 +13,6 @@ from boxops import heads
 
 from . import calls, head_samples, samples
 from .libraries import need
-from .samples import floats, layouts, rotated_layouts, seeds, thresholds
 
 
 def lazy(array, chunks=5):
@@ -128,22 +127,42 @@ def test_a_quantised_head_with_a_resize_for_each_image(random):
         assert_array_equal(result.boxes, clean.boxes)
 
 
-@given(seeds, st.data(), floats, thresholds, st.sampled_from([0, 1, 30, 700]))
-def test_nms_is_the_single_machine_one(random, data, dtype, threshold, count):
-    if data.draw(st.booleans()):
-        boxes = samples.ROTATED_LAYOUTS[data.draw(rotated_layouts)](random, count)
-        options = {"fmt": "cxcywhr", "metric": data.draw(st.sampled_from(["iou", "ios"]))}
-    else:
-        boxes = samples.LAYOUTS[data.draw(layouts)](random, count)
-        options = {"metric": data.draw(st.sampled_from(["iou", "diou", "ios"]))}
-    options["score_threshold"] = data.draw(st.sampled_from([None, 0.1, 2]))
-    options["max_output"] = data.draw(st.sampled_from([None, 7]))
-    scores = np.where(random.random(count) < 0.1, -np.inf, random.integers(0, 10, count) / 10)
-    given = boxes.astype(dtype), scores.astype(dtype), random.integers(0, 2, count)
+METRICS = {"xyxy": ["iou", "diou", "ios"], "cxcywhr": ["iou", "ios"]}
+LAYOUTS = {"xyxy": samples.LAYOUTS, "cxcywhr": samples.ROTATED_LAYOUTS}
+
+
+def check_nms(candidates, threshold, **options):
+    count = len(candidates[0])
     with nothing_computed():
-        chunked = (lazy(each, 1 + count // (5 - place)) for place, each in enumerate(given))
+        chunked = (lazy(each, 1 + count // (5 - place)) for place, each in enumerate(candidates))
         kept = boxops.batched_nms(*chunked, threshold, **options)
-    assert_same(kept, boxops.batched_nms(*given, threshold, **options))
+    assert_same(kept, boxops.batched_nms(*candidates, threshold, **options))
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("fmt", METRICS)
+@given(samples.nms_limits, st.data())
+def test_nms_is_the_single_machine_one(fmt, limits, data):
+    candidates = data.draw(samples.candidates(rotated=fmt == "cxcywhr"), label="candidates")
+    overlaps = boxops.box_iou(candidates.boxes, candidates.boxes, fmt)
+    threshold = data.draw(samples.thresholds_at(overlaps), label="threshold")
+    metric = data.draw(st.sampled_from(METRICS[fmt]), label="metric")
+    check_nms(candidates, threshold, **limits, fmt=fmt, metric=metric)
+
+
+@samples.seeded(fmt=METRICS, count=[30, 700, 0, 1], repeats=5)
+def test_nms_on_layouts(random, fmt, count):
+    layout = samples.pick(random, list(LAYOUTS[fmt].values()))
+    dtype = samples.pick(random, samples.FLOATS)
+    scores = np.where(random.random(count) < 0.1, -np.inf, random.integers(0, 10, count) / 10)
+    check_nms(
+        (layout(random, count).astype(dtype), scores.astype(dtype), random.integers(0, 2, count)),
+        samples.pick_threshold(random),
+        fmt=fmt,
+        metric=samples.pick(random, METRICS[fmt]),
+        score_threshold=samples.pick(random, [None, 0.1, 2]),
+        max_output=samples.pick(random, [None, 7]),
+    )
 
 
 def test_a_bad_row_is_named_by_its_place_in_the_whole():

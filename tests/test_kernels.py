@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 from boxops._cpu.nms import sieve
 from hypothesis import given
+from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 
 import boxops
@@ -42,8 +43,7 @@ def test_also_on_a_processor_without_half_floats():
     assert run(code, NUMBA_CPU_NAME="generic", NUMBA_CPU_FEATURES="") == "same"
 
 
-@pytest.mark.parametrize("source", ["float16", "float32", "float64", "int32", "int64"])
-@given(samples.seeds)
+@samples.seeded(source=["float16", "float32", "float64", "int32", "int64"], repeats=40)
 def test_conversion_of_any_view(dtype, source, random):
     table = random.integers(-999, 999, (random.integers(2, 200), random.integers(4, 20)))
     for view in VIEWS:
@@ -54,7 +54,7 @@ def test_conversion_of_any_view(dtype, source, random):
         assert bound == abs(array).max()
 
 
-@given(samples.seeds)
+@samples.seeded(repeats=40)
 def test_rows_with_gaps_are_read_in_place(dtype, random):
     table = random.uniform(1, 9, (3, random.integers(1, 40), 7)).astype(dtype)
     for view in table[..., 2:6], table[0, ::-1, :4], table[:, ::2, 3:], table[1, 0, :4]:
@@ -96,15 +96,29 @@ def test_means_of_distributions(dtype, random, bins):
     assert_allclose(found, expected, rtol=20 * np.finfo(dtype).eps)
 
 
-@given(samples.seeds)
-def test_bounds_of_masks(random):
-    masks = random.random((4, random.integers(1, 9), random.integers(1, 200))) < 0.004
+def check_bounds(masks):
     for mask, box in zip(masks, boxops.masks_to_boxes(masks), strict=True):
         rows, columns = np.nonzero(mask) if mask.any() else ([0], [0])
         assert box.tolist() == [min(columns), min(rows), max(columns), max(rows)]
 
 
-@given(samples.seeds)
+@given(st.integers(1, 8), st.integers(1, 200), st.data())
+def test_bounds_of_a_mask(height, width, data):
+    mask, pixel = (
+        np.zeros((height, width), bool),
+        st.tuples(st.integers(0, height - 1), st.integers(0, width - 1)),
+    )
+    for row, column in data.draw(st.lists(pixel), label="pixels"):
+        mask[row, column] = True
+    check_bounds(mask[None])
+
+
+@samples.seeded(repeats=40)
+def test_bounds_of_sparse_masks(random):
+    check_bounds(random.random((4, random.integers(1, 9), random.integers(1, 200))) < 0.004)
+
+
+@samples.seeded(repeats=40)
 def test_hard_negatives_among_many(dtype, random):
     share = random.choice([0.002, 0.03, 0.2])
     objects = random.choice([-2, -1, 0], random.integers(1, 3000), p=[0.2, 0.8 - share, share])

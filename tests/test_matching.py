@@ -11,29 +11,36 @@ from . import reference, samples
 
 assign = boxops.assign_anchor_to_bbox
 
-ANCHOR_COUNTS = st.sampled_from([1, 7, 8, 9, 63, 64, 65, 511, 512, 513, 1500])
-OBJECT_COUNTS = st.sampled_from([1, 2, 5, 20, 70])
+ANCHOR_COUNTS = [1, 7, 8, 9, 63, 64, 65, 511, 512, 513, 1500]
+OBJECT_COUNTS = [1, 2, 5, 20, 70]
 
 
 def scene(random, layout, anchor_count, object_count, dtype):
     anchors = samples.LAYOUTS[layout](random, anchor_count).astype(dtype)
     objects = samples.LAYOUTS[layout](random, object_count).astype(dtype)
-    objects[:, 2:] = np.maximum(objects[:, :2], objects[:, 2:])
     if random.random() < 0.5:  # in order, so that tiles are skipped
         anchors = anchors[np.argsort(anchors[:, 1])]
-    return objects, anchors
+    return samples.without_inversion(objects), anchors
 
 
-@pytest.mark.parametrize("layout", samples.LAYOUTS)
-@given(samples.seeds, ANCHOR_COUNTS, OBJECT_COUNTS, samples.floats, samples.thresholds, st.data())
-def test_equals_brute_force(layout, random, anchor_count, object_count, dtype, threshold, data):
-    objects, anchors = scene(random, layout, anchor_count, object_count, dtype)
-    min_iou = data.draw(st.sampled_from([0, 0, 0.25, 1]))
-    result = assign(objects, anchors, None, threshold, min_iou=min_iou)
-    assert result.tolist() == reference.assign(objects, anchors, threshold, min_iou)
+@given(samples.objects_and_anchors(), st.data())
+def test_equals_brute_force(xp, pair, data):
+    thresholds = samples.thresholds_at(reference.iou(*pair))
+    threshold = data.draw(thresholds, label="threshold")
+    min_iou = data.draw(st.just(0) | thresholds, label="min_iou")
+    result = xp.call(assign, *pair, None, threshold, min_iou=min_iou)
+    assert result.tolist() == reference.assign(*pair, threshold, min_iou)
 
 
-@given(samples.seeds, samples.layouts)
+@samples.seeded(layout=samples.LAYOUTS, anchor_count=ANCHOR_COUNTS, object_count=OBJECT_COUNTS)
+def test_at_every_edge_of_the_kernels(random, layout, anchor_count, object_count):
+    pair = scene(random, layout, anchor_count, object_count, samples.pick(random, samples.FLOATS))
+    threshold, min_iou = samples.pick_threshold(random), samples.pick(random, [0, 0, 0.25, 1])
+    result = assign(*pair, None, threshold, min_iou=min_iou)
+    assert result.tolist() == reference.assign(*pair, threshold, min_iou)
+
+
+@samples.seeded(layout=samples.LAYOUTS, repeats=4)
 def test_every_library_gives_the_same(xp, random, layout):
     objects, anchors = scene(random, layout, 100, 9, np.float32)
     result = xp.call(assign, objects, anchors[None], "cpu")
@@ -41,7 +48,7 @@ def test_every_library_gives_the_same(xp, random, layout):
     assert result.tolist() == reference.assign(objects, anchors)
 
 
-@given(samples.seeds, OBJECT_COUNTS)
+@samples.seeded(object_count=OBJECT_COUNTS, repeats=8)
 def test_on_a_grid_of_anchors_where_ties_abound(random, object_count):
     anchors = boxops.multibox_prior((32, 32), [0.125, 0.25, 0.5], [1, 4])[0]
     objects = samples.boxes(random, object_count, extent=24, largest=12).round() / np.float32(32)

@@ -86,19 +86,40 @@ def test_the_books_targets(xp):
     assert_allclose(offsets[0, 4:8], [1.40, 10.0, 2.59, 7.18], atol=0.01)
 
 
-@given(samples.seeds, st.sampled_from([5, 64, 601]), st.sampled_from([0, 0.3, 0.5]))
-def test_padded_and_ragged_targets_equal_the_reference(xp, random, count, threshold):
-    anchors = samples.boxes(random, count, float)
-    anchors[0, 2] = anchors[0, 0]
-    labels = np.dstack([random.integers(-2, 4, (3, 6)), samples.boxes(random, 18).reshape(3, 6, 4)])
-    labels[0, :, 0] = -1
+def check_targets(xp, anchors, labels, threshold):
     labels[labels[..., 0] == -1, 1:] = [np.nan, 5, 0, 0]
-    threshold = threshold or 1e-9  # the reference cannot encode for the flat anchor
     expected = [reference.target(anchors, image, threshold) for image in labels]
     for form in labels, [image[image[:, 0] >= 0] for image in labels]:
         result = xp.call(boxops.multibox_target, anchors, form, iou_threshold=threshold)
         for part, parts in zip(result, zip(*expected, strict=True), strict=True):
             assert_allclose(part, np.array(parts), atol=1e-12)
+
+
+@given(
+    samples.rows(samples.pixel_boxes, 1, 18),
+    st.lists(
+        samples.rows(st.tuples(st.integers(-2, 3), samples.pixel_boxes), 0, 4),
+        min_size=1,
+        max_size=3,
+    ),
+    samples.thresholds,
+)
+def test_padded_and_ragged_targets_equal_the_reference(xp, anchors, images, threshold):
+    labels = np.full((len(images), 4, 5), -1.0)
+    for padded, objects in zip(labels, images, strict=True):
+        for place, (label, box) in enumerate(objects):
+            padded[place] = label, *box
+    check_targets(xp, np.array(anchors, float), labels, threshold)
+
+
+# Not 0, at which the flat anchor matches and the reference cannot encode for it.
+@samples.seeded(count=[5, 64, 601], threshold=[1e-9, 0.3, 0.5], repeats=4)
+def test_targets_of_many_anchors(xp, random, count, threshold):
+    anchors = samples.boxes(random, count, float)
+    anchors[0, 2] = anchors[0, 0]
+    labels = np.dstack([random.integers(-2, 4, (3, 6)), samples.boxes(random, 18).reshape(3, 6, 4)])
+    labels[0, :, 0] = -1
+    check_targets(xp, anchors, labels, threshold)
 
 
 def test_at_threshold_zero_all_anchors_match_but_never_padding(xp):
@@ -146,17 +167,36 @@ def test_the_books_detections(xp):
     assert_allclose(rows[:, 2:], anchors[[0, 3, 1, 2]], atol=1e-6)
 
 
-@given(samples.seeds, st.sampled_from([1, 9, 300, 2100]), st.sampled_from([1, 4]), samples.floats)
-def test_detections_equal_the_reference(xp, random, count, classes, dtype):
-    anchors = samples.boxes(random, count, dtype)
-    probabilities = (random.integers(0, 8, (2, 1 + classes, count)) / 8).astype(dtype)
-    offsets = random.normal(size=(2, count, 4)).astype(dtype)
-    rows = xp.call(
-        boxops.multibox_detection, probabilities, offsets.reshape(2, -1), anchors, 0.2, 0.5
-    )
-    assert rows.dtype == dtype
+def check_detections(xp, probabilities, offsets, anchors):
+    flat = offsets.reshape(len(offsets), -1)
+    rows = xp.call(boxops.multibox_detection, probabilities, flat, anchors, 0.2, 0.5)
+    assert rows.dtype == anchors.dtype
     for image, boxes in enumerate(boxops.offset_inverse(anchors, offsets)):
         assert_array_equal(rows[image], reference.detection(probabilities[image], boxes, 0.2, 0.5))
+
+
+@given(
+    samples.rows(
+        st.tuples(
+            samples.pixel_boxes,
+            st.tuples(*[st.integers(-3, 3)] * 4),
+            st.tuples(*[samples.probabilities] * 3),
+        ),
+        min_size=1,
+        max_size=18,
+    ),
+    samples.floats,
+)
+def test_detections_equal_the_reference(xp, rows, dtype):
+    anchors, offsets, probabilities = (np.array(each, dtype) for each in zip(*rows, strict=True))
+    check_detections(xp, probabilities.T[None], offsets[None], anchors)
+
+
+@samples.seeded(count=[1, 9, 300, 2100], classes=[1, 4], dtype=samples.FLOATS, repeats=2)
+def test_detections_of_many_anchors(xp, random, count, classes, dtype):
+    anchors = samples.boxes(random, count, dtype)
+    probabilities = (random.integers(0, 8, (2, 1 + classes, count)) / 8).astype(dtype)
+    check_detections(xp, probabilities, random.normal(size=(2, count, 4)).astype(dtype), anchors)
 
 
 def test_bad_heads_are_named(xp):

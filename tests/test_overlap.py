@@ -16,6 +16,7 @@ MEASURES = {
     boxops.complete_box_iou: reference.ciou,
 }
 each_measure = pytest.mark.parametrize("measure", MEASURES)
+SIZES = [1, 3, 7, 8, 9, 16, 17, 31, 32, 33, 130, 1023, 1024, 1025, 2060]
 
 
 @each_measure
@@ -28,14 +29,29 @@ def test_equals_the_reference(xp, measure, dtype, random):
     assert_array_equal(xp.call(measure, first, second, aligned=True), result.diagonal())
 
 
-@given(samples.seeds, samples.layouts, samples.floats, st.data())
-def test_iou_is_bit_exact_at_every_edge_of_the_kernels(random, layout, dtype, data):
-    sizes = st.sampled_from([1, 3, 7, 8, 9, 16, 17, 31, 32, 33, 130, 1023, 1024, 1025, 2060])
-    first, second = (samples.LAYOUTS[layout](random, data.draw(sizes)).astype(dtype) for _ in "12")
-    first = first[np.argsort(first[:, 0])]  # in spatial order, so that groups are skipped
+def check_bit_exact(first, second):
     for pair in (first, second), (second, first):
         assert_array_equal(boxops.box_iou(*pair), reference.iou(*pair))
         assert_array_equal(boxops.box_ioa(*pair), reference.ioa(*pair))
+
+
+@given(samples.box_pairs())
+def test_iou_is_bit_exact(pair):
+    check_bit_exact(*pair)
+
+
+@samples.seeded(layout=samples.LAYOUTS, count=SIZES)
+def test_iou_is_bit_exact_at_every_edge_of_the_kernels(random, layout, count):
+    dtype, counts = samples.pick(random, samples.FLOATS), (count, samples.pick(random, SIZES))
+    first, second = (samples.LAYOUTS[layout](random, each).astype(dtype) for each in counts)
+    check_bit_exact(first[np.argsort(first[:, 0])], second)  # in order, so that groups are skipped
+
+
+@given(samples.box_pairs(min_size=1))
+def test_iou_is_symmetric_and_bounded_at_any_scale(pair):
+    iou = boxops.box_iou(*pair)
+    assert_array_equal(boxops.box_iou(*pair[::-1]), iou.T)
+    assert 0 <= iou.min() <= iou.max() <= 1
 
 
 @each_measure

@@ -14,9 +14,8 @@ from boxops import overlapping_pairs, pairs
 
 from . import reference, samples
 from .libraries import need
-from .samples import floats, layouts, rotated_layouts, seeds, thresholds
 
-sizes = st.sampled_from([0, 1, 9, 70, 600])
+SIZES = [0, 1, 9, 70, 600]
 
 
 def assert_entries(first, second, threshold, fmt, matrix):
@@ -28,15 +27,35 @@ def assert_entries(first, second, threshold, fmt, matrix):
             assert_array_equal(part, expected, strict=True)
 
 
-@given(seeds, layouts, floats, thresholds, sizes, sizes)
-def test_upright(random, layout, dtype, threshold, rows, columns):
+@given(samples.box_pairs(), st.data())
+def test_upright(pair, data):
+    matrix = reference.iou(*pair)
+    assert_entries(
+        *pair, data.draw(samples.thresholds_at(matrix), label="threshold"), "xyxy", matrix
+    )
+
+
+@given(samples.box_pairs(rotated=True), st.data())
+def test_rotated(pair, data):
+    matrix = boxops.box_iou(*pair, "cxcywhr")
+    assert_entries(
+        *pair, data.draw(samples.thresholds_at(matrix), label="threshold"), "cxcywhr", matrix
+    )
+
+
+@samples.seeded(layout=samples.LAYOUTS, rows=SIZES)
+def test_upright_layouts(random, layout, rows):
+    columns, dtype = samples.pick(random, SIZES), samples.pick(random, samples.FLOATS)
+    threshold = samples.pick_threshold(random)
     boxes = samples.LAYOUTS[layout](random, rows + columns).astype(dtype)
     for first, second in (boxes[:rows], boxes[rows:]), (boxes, boxes):
         assert_entries(first, second, threshold, "xyxy", reference.iou(first, second))
 
 
-@given(seeds, rotated_layouts, floats, thresholds, sizes, sizes)
-def test_rotated(random, layout, dtype, threshold, rows, columns):
+@samples.seeded(layout=samples.ROTATED_LAYOUTS, rows=SIZES)
+def test_rotated_layouts(random, layout, rows):
+    columns, dtype = samples.pick(random, SIZES), samples.pick(random, samples.FLOATS)
+    threshold = samples.pick_threshold(random)
     boxes = samples.ROTATED_LAYOUTS[layout](random, rows + columns).astype(dtype)
     first, second = boxes[:rows], boxes[rows:]
     assert_entries(first, second, threshold, "cxcywhr", boxops.box_iou(first, second, "cxcywhr"))

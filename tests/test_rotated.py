@@ -4,7 +4,7 @@ import functools
 
 import numpy as np
 import pytest
-from hypothesis import given
+from hypothesis import assume, given
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 
@@ -13,14 +13,14 @@ from boxops import box_convert, box_ioa, box_iou
 
 from . import reference, samples
 from .libraries import need
-from .samples import floats, rotated_layouts, seeds, thresholds
+from .samples import FLOATS, ROTATED_LAYOUTS, floats, rotated_boxes, seeded
 
 FORMATS = "cxcywhr", "xywhr", "xyxyxyxy"
 formats = st.sampled_from(FORMATS)
 
 
 def sample(random, layout, count, fmt="cxcywhr", dtype=np.float64):
-    boxes = samples.ROTATED_LAYOUTS[layout](random, count)
+    boxes = ROTATED_LAYOUTS[layout](random, count)
     return box_convert(boxes, "cxcywhr", fmt).astype(dtype)
 
 
@@ -35,30 +35,61 @@ def clipped(first, second):
     return shapely.area(shapely.intersection(a[:, None], b, grid_size=1e-14)), *areas
 
 
-@given(seeds, rotated_layouts, floats)
-def test_overlap_is_shapelys(random, layout, dtype):
-    boxes = sample(random, layout, 40, dtype=dtype)
-    first, second = boxes[:17], boxes[10:]
-    shared, a, b = clipped(reference.corners(first), reference.corners(second))
+def check_against_shapely(first, second):
+    origin = np.r_[first[0, :2], 0, 0, 0].astype(float)  # far from it, corners would be rounded
+    shared, a, b = clipped(reference.corners(first - origin), reference.corners(second - origin))
     a, b = a * (first[:, 2:4] > 0).all(1)[:, None], b * (second[:, 2:4] > 0).all(1)
     shared = shared * (a * b > 0)
     iou = box_iou(first, second, "cxcywhr")
-    assert iou.dtype == dtype
+    assert iou.dtype == first.dtype
     assert_allclose(iou, reference.divide(shared, a + b - shared), atol=1e-6, rtol=0)
     ioa = reference.divide(shared, b + 0 * shared)
     assert_allclose(box_ioa(first, second, "cxcywhr"), ioa, atol=1e-6, rtol=0)
     assert_array_equal(box_iou(first[:, None], second, "cxcywhr", aligned=True), iou)
 
 
-@given(seeds)
-def test_any_quadrilateral_in_either_direction(random):
+@given(samples.box_pairs(min_size=1, rotated=True))
+def test_overlap_is_shapelys(pair):
+    check_against_shapely(*pair)
+
+
+@seeded(layout=ROTATED_LAYOUTS, dtype=FLOATS, repeats=3)
+def test_overlap_is_shapelys_on_layouts(random, layout, dtype):
+    boxes = sample(random, layout, 40, dtype=dtype)
+    check_against_shapely(boxes[:17], boxes[10:])
+
+
+@given(samples.box_pairs(min_size=1, rotated=True), formats)
+def test_iou_is_symmetric_and_bounded(pair, fmt):
+    first, second = (box_convert(boxes, "cxcywhr", fmt) for boxes in pair)
+    iou = box_iou(first, second, fmt)
+    assert_allclose(box_iou(second, first, fmt), iou.T, atol=1e-6, rtol=0)
+    assert 0 <= iou.min() <= iou.max() <= 1
+
+
+def simple_polygons(corners):
+    shapely, corners = need("shapely"), np.array(corners, float).reshape(-1, 4, 2)
+    return corners[shapely.is_valid(shapely.polygons(corners))]
+
+
+def check_quadrilaterals(corners):
     shapely = need("shapely")
-    corners = random.integers(0, 9, (60, 4, 2)).astype(float)
-    corners = corners[shapely.is_valid(shapely.polygons(corners))]
     shared, a, b = clipped(corners, corners)
     flat = corners.reshape(-1, 8)
     assert_allclose(box_iou(flat, flat, "xyxyxyxy"), shared / (a + b - shared), atol=1e-9)
     assert_allclose(boxops.box_area(flat, "xyxyxyxy"), shapely.area(shapely.polygons(corners)))
+
+
+@given(samples.rows(st.tuples(*[st.integers(0, 8)] * 8), min_size=1))
+def test_any_quadrilateral_in_either_direction(rows):
+    corners = simple_polygons(rows)
+    assume(len(corners))
+    check_quadrilaterals(corners)
+
+
+@seeded(repeats=40)
+def test_many_quadrilaterals(random):
+    check_quadrilaterals(simple_polygons(random.integers(0, 9, (60, 4, 2))))
 
 
 @pytest.mark.parametrize("order", [(3, 2, 1, 0), (1, 2, 3, 0), (0, 1, 3, 2), (0, 2, 1, 3)])
@@ -72,31 +103,53 @@ def test_corners_may_come_in_any_order(random, order):
         assert_allclose(box_iou(again, boxes, "cxcywhr"), expected, atol=1e-12)
 
 
-@given(seeds, rotated_layouts, floats, formats)
-def test_a_box_overlaps_itself_exactly(random, layout, dtype, fmt):
-    boxes = sample(random, layout, 50, fmt, dtype)
+def check_overlap_with_itself(boxes, fmt):
     is_full = boxops.box_area(boxes.astype(float), fmt) > 0
     assert_array_equal(box_iou(boxes, boxes, fmt).diagonal(), is_full)
 
 
-@given(seeds, rotated_layouts)
-def test_half_turns_and_swapped_sides_are_the_same_box(random, layout):
-    boxes = sample(random, layout, 50)
-    boxes[:, 4] = np.round(boxes[:, 4] * 1024) / 1024
+@given(rotated_boxes(), floats, formats)
+def test_a_box_overlaps_itself_exactly(boxes, dtype, fmt):
+    check_overlap_with_itself(box_convert(boxes, "cxcywhr", fmt).astype(dtype), fmt)
+
+
+@seeded(layout=ROTATED_LAYOUTS, dtype=FLOATS, fmt=FORMATS)
+def test_a_box_overlaps_itself_exactly_on_layouts(random, layout, dtype, fmt):
+    check_overlap_with_itself(sample(random, layout, 50, fmt, dtype), fmt)
+
+
+def check_half_turns_and_swapped_sides(boxes):
+    boxes = np.c_[boxes[:, :4], np.round(boxes[:, 4] * 1024) / 1024]  # so that turning is exact
     for same in boxes + [0, 0, 0, 0, 180], boxes[:, [0, 1, 3, 2, 4]] - [0, 0, 0, 0, 90]:
         assert_array_equal(
             box_iou(boxes, same, "cxcywhr", aligned=True), (boxes[:, 2:4] > 0).all(1)
         )
 
 
-@given(seeds)
-def test_boxes_that_touch_or_lie_apart_share_exactly_nothing(random):
-    boxes = samples.rotated(random, 200)
-    beside, along = boxes.copy(), np.exp(-1j * np.radians(boxes[:, 4])) * boxes[:, 2]
-    boxes[:, :2] = 0
-    beside[:, 0], beside[:, 1] = along.real, along.imag
+@given(rotated_boxes())
+def test_half_turns_and_swapped_sides_are_the_same_box(boxes):
+    check_half_turns_and_swapped_sides(boxes)
+
+
+@seeded(layout=ROTATED_LAYOUTS, repeats=5)
+def test_half_turns_and_swapped_sides_on_layouts(random, layout):
+    check_half_turns_and_swapped_sides(sample(random, layout, 50))
+
+
+def check_neighbours_share_nothing(boxes):
+    along = np.exp(-1j * np.radians(boxes[:, 4])) * boxes[:, 2]
+    centred, beside = boxes * [0, 0, 1, 1, 1], np.c_[along.real, along.imag, boxes[:, 2:]]
     for gap in 1, 1.01, 1e20:
-        assert not box_iou(boxes, beside * [gap, gap, 1, 1, 1], "cxcywhr", aligned=True).any()
+        assert not box_iou(centred, beside * [gap, gap, 1, 1, 1], "cxcywhr", aligned=True).any()
+
+
+@given(rotated_boxes())
+def test_boxes_that_touch_or_lie_apart_share_exactly_nothing(boxes):
+    check_neighbours_share_nothing(boxes)
+
+
+def test_thousands_of_neighbours_share_exactly_nothing(random):
+    check_neighbours_share_nothing(samples.rotated(random, 8000))
 
 
 @given(samples.exact_boxes(20), formats)
@@ -161,13 +214,21 @@ def test_every_library_gives_the_same(xp, random, fmt, layout, dtype):
         assert_allclose(result, expected, rtol=1e-6, atol=1e-6)
 
 
-@given(seeds, rotated_layouts, formats)
-def test_hulls_and_areas(random, layout, fmt):
-    boxes = abs(sample(random, layout, 19))
+def check_hulls_and_areas(boxes, fmt):
     corners, given = reference.corners(boxes), box_convert(boxes, "cxcywhr", fmt)
     hulls, scale = np.c_[corners.min(axis=1), corners.max(axis=1)], abs(corners).max()
     assert_allclose(boxops.box_hull(given, fmt), hulls, atol=1e-13 * scale, rtol=0)
     assert_allclose(boxops.box_area(given, fmt), boxes[:, 2] * boxes[:, 3], atol=1e-13 * scale**2)
+
+
+@given(rotated_boxes(), formats)
+def test_hulls_and_areas(boxes, fmt):
+    check_hulls_and_areas(boxes, fmt)
+
+
+@seeded(layout=ROTATED_LAYOUTS, fmt=FORMATS, repeats=2)
+def test_hulls_and_areas_on_layouts(random, layout, fmt):
+    check_hulls_and_areas(abs(sample(random, layout, 19)), fmt)
 
 
 @pytest.mark.parametrize("fmt", FORMATS)
@@ -188,19 +249,27 @@ def test_geometry_passes_nan_on_and_choices_refuse_it(random, fmt, bad):
             boxops.assign_anchor_to_bbox(spoilt, boxes, fmt=fmt)
 
 
-@given(
-    seeds, rotated_layouts, floats, formats, thresholds, st.sampled_from([1, 9, 70, 600]), st.data()
-)
-def test_nms_is_the_greedy_one(random, layout, dtype, fmt, threshold, count, data):
-    boxes, scores = sample(random, layout, count, fmt, dtype), random.integers(0, 99, count) / 1
-    classes = random.integers(0, data.draw(st.sampled_from([1, 3])), count) * -(2**40)
-    options = {"score_threshold": 9, "max_output": data.draw(st.sampled_from([None, 0, 5]))}
+def check_nms(boxes, scores, classes, threshold, limits, fmt):
     measure = functools.partial(box_iou, fmt=fmt)
-    expected = reference.nms(boxes, scores, threshold, classes, **options, measure=measure)
-    assert (
-        boxops.batched_nms(boxes, scores, classes, threshold, **options, fmt=fmt).tolist()
-        == expected
-    )
+    expected = reference.nms(boxes, scores, threshold, classes, **limits, measure=measure)
+    kept = boxops.batched_nms(boxes, scores, classes, threshold, **limits, fmt=fmt)
+    assert kept.tolist() == expected
+
+
+@given(samples.candidates(rotated=True), samples.nms_limits, formats, st.data())
+def test_nms_is_the_greedy_one(candidates, limits, fmt, data):
+    boxes = box_convert(candidates.boxes, "cxcywhr", fmt)
+    threshold = data.draw(samples.thresholds_at(box_iou(boxes, boxes, fmt)), label="threshold")
+    check_nms(boxes, candidates.scores, candidates.classes, threshold, limits, fmt)
+
+
+@seeded(layout=ROTATED_LAYOUTS, count=[1, 9, 70, 600], fmt=FORMATS)
+def test_nms_on_layouts(random, layout, count, fmt):
+    boxes = sample(random, layout, count, fmt, samples.pick(random, FLOATS))
+    scores = random.integers(0, 99, count) / 1
+    classes = random.integers(0, samples.pick(random, [1, 3]), count) * -(2**40)
+    limits = {"score_threshold": 9, "max_output": samples.pick(random, [None, 0, 5])}
+    check_nms(boxes, scores, classes, samples.pick_threshold(random), limits, fmt)
 
 
 @pytest.mark.parametrize("classes", [1, 2, 40])
@@ -220,13 +289,24 @@ def test_nms_by_the_smaller_box(random):
     assert kept.tolist() == reference.nms(boxes, scores, 0.6, measure=ios)
 
 
-@given(seeds, rotated_layouts, floats, formats, thresholds, st.sampled_from([0, 1, 9, 70, 600]))
-def test_assignment_is_the_greedy_one(random, layout, dtype, fmt, threshold, count):
-    boxes = box_convert(abs(sample(random, layout, count + 12)), "cxcywhr", fmt).astype(dtype)
-    objects, anchors = boxes[:12], boxes[12:]
+def check_assignment(objects, anchors, threshold, fmt):
     measure = functools.partial(box_iou, fmt=fmt)
     matches = boxops.assign_anchor_to_bbox(objects, anchors, iou_threshold=threshold, fmt=fmt)
     assert_array_equal(matches, reference.assign(objects, anchors, threshold, measure=measure))
+
+
+@given(samples.box_pairs(rotated=True), formats, st.data())
+def test_assignment_is_the_greedy_one(pair, fmt, data):
+    objects, anchors = (box_convert(boxes, "cxcywhr", fmt) for boxes in pair)
+    threshold = data.draw(samples.thresholds_at(box_iou(anchors, objects, fmt)), label="threshold")
+    check_assignment(objects, anchors, threshold, fmt)
+
+
+@seeded(layout=ROTATED_LAYOUTS, count=[0, 1, 9, 70, 600], fmt=FORMATS)
+def test_assignment_on_layouts(random, layout, count, fmt):
+    boxes = box_convert(abs(sample(random, layout, count + 12)), "cxcywhr", fmt)
+    boxes = boxes.astype(samples.pick(random, FLOATS))
+    check_assignment(boxes[:12], boxes[12:], samples.pick_threshold(random), fmt)
 
 
 @pytest.mark.parametrize("fmt", FORMATS)

@@ -11,7 +11,7 @@ from . import reference, samples
 
 # Each side of every size at which a kernel, a table or the depth of the tree changes.
 EDGES = [8, 64, scan.MAX_BOXES, 512, 1024]
-SIZES = st.sampled_from([1, 2, *(edge + step for edge in EDGES for step in (-1, 0, 1))])
+SIZES = [1, 2, *(edge + step for edge in EDGES for step in (-1, 0, 1))]
 
 
 def scores_for(random, count, dtype=np.float32):
@@ -19,37 +19,66 @@ def scores_for(random, count, dtype=np.float32):
     return (random.integers(0, levels, count) / levels - 0.5).astype(dtype)
 
 
-@pytest.mark.parametrize("layout", samples.LAYOUTS)
-@given(samples.seeds, SIZES, samples.floats, samples.floats, samples.thresholds)
-def test_nms_equals_brute_force(layout, random, count, dtype, score_dtype, threshold):
-    boxes = samples.LAYOUTS[layout](random, count).astype(dtype)
-    scores = scores_for(random, count, score_dtype)
-    expected = reference.nms(boxes, scores, threshold)
-    assert boxops.nms(boxes, scores, threshold).tolist() == expected
+def measure_of(metric):
+    # The library's own DIoU, because the reference rounds differently.
+    return {"iou": reference.iou, "ios": reference.ios, "diou": boxops.distance_box_iou}[metric]
+
+
+def check_every_algorithm(boxes, scores, threshold, metric):
+    expected = reference.nms(boxes, scores, threshold, measure=measure_of(metric))
+    assert boxops.nms(boxes, scores, threshold, metric=metric).tolist() == expected
 
     order = np.argsort(-scores, kind="stable")
-    assert (
-        tree.survivors(shapes_of(boxes, "xyxy"), order, NO_CLASSES, "iou", threshold).tolist()
-        == expected
+    by_tree = tree.survivors(shapes_of(boxes, "xyxy"), order, NO_CLASSES, metric, threshold)
+    assert by_tree.tolist() == expected
+    if metric == "iou":
+        sifted = sieve.survivors(boxes, order, NO_CLASSES, metric, threshold, len(boxes))
+        assert sifted is None or sifted.tolist() == expected
+
+
+@pytest.mark.parametrize("metric", ["iou", "diou", "ios"])
+@given(samples.candidates(min_size=1), st.data())
+def test_nms_equals_brute_force(metric, candidates, data):
+    boxes, scores, _ = candidates
+    threshold = data.draw(
+        samples.thresholds_at(measure_of(metric)(boxes, boxes)), label="threshold"
     )
-    sifted = sieve.survivors(boxes, order, NO_CLASSES, "iou", threshold, count)
-    assert sifted is None or sifted.tolist() == expected
+    check_every_algorithm(boxes, scores, threshold, metric)
 
 
-@given(samples.seeds, samples.layouts, SIZES, samples.thresholds, st.data())
-def test_classes_floor_and_cap_equal_brute_force(xp, random, layout, count, threshold, data):
-    boxes, scores = samples.LAYOUTS[layout](random, count).astype("f"), scores_for(random, count)
-    ids = data.draw(st.sampled_from([[3], [0, 1, 2], [-(2**63), 0, 64, 2**63 - 1], range(200)]))
-    classes = random.choice(ids, count)
-    options = {
-        "score_threshold": data.draw(st.sampled_from([None, -0.25, 0.0, 9.0])),
-        "max_output": data.draw(st.sampled_from([None, 0, 1, 5, 40, 10**30])),
-    }
-    kept = xp.call(boxops.batched_nms, boxes, scores, classes, threshold, **options)
+@samples.seeded(layout=samples.LAYOUTS, count=SIZES, dtype=samples.FLOATS)
+def test_nms_at_every_edge_of_the_kernels(random, layout, count, dtype):
+    boxes = samples.LAYOUTS[layout](random, count).astype(dtype)
+    scores = scores_for(random, count, samples.pick(random, samples.FLOATS))
+    check_every_algorithm(boxes, scores, samples.pick_threshold(random), "iou")
+
+
+def check_classes_and_limits(xp, boxes, scores, classes, threshold, limits):
+    kept = xp.call(boxops.batched_nms, boxes, scores, classes, threshold, **limits)
     assert kept.dtype == np.int64
-    assert kept.tolist() == reference.nms(boxes, scores, threshold, classes, **options)
-    kept = xp.call(boxops.nms, boxes, scores, threshold, **options)
-    assert kept.tolist() == reference.nms(boxes, scores, threshold, **options)
+    assert kept.tolist() == reference.nms(boxes, scores, threshold, classes, **limits)
+    kept = xp.call(boxops.nms, boxes, scores, threshold, **limits)
+    assert kept.tolist() == reference.nms(boxes, scores, threshold, **limits)
+
+
+@given(samples.candidates(), samples.nms_limits, st.data())
+def test_classes_and_limits_equal_brute_force(xp, candidates, limits, data):
+    overlaps = reference.iou(candidates.boxes, candidates.boxes)
+    threshold = data.draw(samples.thresholds_at(overlaps), label="threshold")
+    check_classes_and_limits(xp, *candidates, threshold, limits)
+
+
+@samples.seeded(count=SIZES, repeats=3)
+def test_classes_and_limits_at_every_edge_of_the_kernels(xp, random, count):
+    layout = samples.pick(random, list(samples.LAYOUTS.values()))
+    boxes, scores = layout(random, count).astype("f"), scores_for(random, count)
+    ids = samples.pick(random, [[3], [0, 1, 2], [-(2**63), 0, 64, 2**63 - 1], range(200)])
+    limits = {
+        "score_threshold": samples.pick(random, [None, -0.25, 0.0, 9.0]),
+        "max_output": samples.pick(random, [None, 0, 1, 5, 40, 10**30]),
+    }
+    classes, threshold = random.choice(ids, count), samples.pick_threshold(random)
+    check_classes_and_limits(xp, boxes, scores, classes, threshold, limits)
 
 
 @pytest.mark.parametrize("count", [4096, 4097, sieve.MAX_BOXES, sieve.MAX_BOXES + 1])
@@ -87,18 +116,10 @@ def test_a_cap_cuts_by_rank_when_classes_are_worked_in_batches(random, count, ca
     )
 
 
-@pytest.mark.parametrize("metric", ["diou", "ios"])
-@given(samples.seeds, samples.layouts, SIZES, samples.floats, samples.thresholds)
-def test_other_metrics_equal_brute_force(metric, random, layout, count, dtype, threshold):
-    boxes, scores = samples.LAYOUTS[layout](random, count).astype(dtype), scores_for(random, count)
-    measure = reference.ios if metric == "ios" else boxops.distance_box_iou  # for its rounding
-    expected = reference.nms(boxes, scores, threshold, measure=measure)
-    assert boxops.nms(boxes, scores, threshold, metric=metric).tolist() == expected
-    order = np.argsort(-scores, kind="stable")
-    assert (
-        tree.survivors(shapes_of(boxes, "xyxy"), order, NO_CLASSES, metric, threshold).tolist()
-        == expected
-    )
+@samples.seeded(metric=["diou", "ios"], layout=samples.LAYOUTS, count=SIZES)
+def test_other_metrics_at_every_edge_of_the_kernels(random, metric, layout, count):
+    boxes = samples.LAYOUTS[layout](random, count).astype(samples.pick(random, samples.FLOATS))
+    check_every_algorithm(boxes, scores_for(random, count), samples.pick_threshold(random), metric)
 
 
 def test_float64_distance_iou_is_never_rounded_to_float32(random):

@@ -13,10 +13,12 @@ from numpy.testing import assert_allclose, assert_array_equal
 import boxops
 from boxops import Detections, merge_tiles, tile_grid
 
+from . import samples
 from .libraries import need
-from .samples import seeds
 
 sides = st.integers(1, 60)
+spacings = samples.rows(st.integers(14, 59), 2, 12)
+OVERLAPS = [0, 1, 10, 40, 70]
 
 
 @given(sides, sides, sides, sides, st.floats(0, 0.99))
@@ -66,15 +68,25 @@ def assert_whole(merged, boxes, tolerance=1e-9):
     assert (np.diff(merged.scores) <= 0).all()
 
 
-@given(seeds, st.sampled_from([0, 1, 10, 40, 70]), st.sampled_from([0, 0.4]))
-def test_objects_of_any_size_come_back_whole(random, overlap, noise):
+def check_grid_of_objects(random, x_steps, y_steps, overlap, noise):
     """Neighbours a few pixels apart, inside objects of the same label that span many tiles."""
-    xs, ys = (np.cumsum(random.integers(14, 60, 12)) for _ in "xy")
+    xs, ys = np.cumsum(x_steps), np.cumsum(y_steps)
     cells = [[a, b, c - 5, d - 5] for a, c in pairwise(xs) for b, d in pairwise(ys)]
     boxes = np.array([*cells, [3, 3, xs[-1], ys[-1]]], float)
     tiles = tile_grid((ys[-1] + 9, xs[-1] + 9), 100, overlap)
     detections = cut_up(boxes, np.arange(len(boxes)) == len(cells), tiles, random, noise)
     assert_whole(merge_tiles(detections, tiles), boxes, noise + 1e-9)
+
+
+@given(spacings, spacings, st.sampled_from(OVERLAPS))
+def test_objects_of_any_size_come_back_whole(x_steps, y_steps, overlap):
+    # Not the fixture, whose state would carry over from one example to the next.
+    check_grid_of_objects(np.random.default_rng(0), x_steps, y_steps, overlap, noise=0)
+
+
+@samples.seeded(overlap=OVERLAPS, noise=[0, 0.4], repeats=4)
+def test_objects_come_back_whole_from_a_shaky_detector(random, overlap, noise):
+    check_grid_of_objects(random, *random.integers(14, 60, (2, 12)), overlap, noise)
 
 
 TWO = np.array([[0, 0, 100, 100], [60, 0, 160, 100]])

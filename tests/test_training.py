@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 from hypothesis import given
+from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 
 import boxops
@@ -78,15 +79,24 @@ def test_dfl_targets_have_gradients_at_whole_distances(torch):
     assert distances.grad.tolist() == [1] * 4
 
 
-@given(samples.seeds)
-def test_hard_negatives(xp, random):
-    objects = random.choice([-2, -1, 0], (4, 30), p=random.dirichlet([1, 4, 1]))
-    losses = random.choice([-np.inf, 0, 1, 2, np.inf], (4, 30))
+def check_hard_negatives(xp, objects, losses):
     for row, keys, mask in zip(
         objects, losses, xp.call(boxops.hard_negatives, objects, losses), strict=True
     ):
         hardest = [place for place in np.argsort(-keys, kind="stable") if row[place] == -1]
         assert np.flatnonzero(mask).tolist() == sorted(hardest[: 3 * (row >= 0).sum()])
+
+
+@given(samples.rows(st.tuples(st.sampled_from([-1, -1, -1, -1, 0, -2]), samples.any_scores), 1, 30))
+def test_hard_negatives(xp, anchors):
+    objects, losses = (np.array([column]) for column in zip(*anchors, strict=True))
+    check_hard_negatives(xp, objects, losses)
+
+
+@samples.seeded(repeats=40)
+def test_hard_negatives_of_a_batch(xp, random):
+    objects = random.choice([-2, -1, 0], (4, 30), p=random.dirichlet([1, 4, 1]))
+    check_hard_negatives(xp, objects, random.choice([-np.inf, 0, 1, 2, np.inf], (4, 30)))
 
 
 def test_balanced_samples(xp):

@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from hypothesis import given
+from hypothesis import assume, given
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose
 
@@ -11,8 +11,18 @@ import boxops
 from . import reference, samples
 from .libraries import need
 
-COUNTS = st.sampled_from([0, 1, 8, 9, 64, 65, 300])
+COUNTS = [0, 1, 8, 9, 64, 65, 300]
 each_method = pytest.mark.parametrize("method", ["gaussian", "linear"])
+
+
+def scenes(min_size=0):
+    return samples.candidates(min_size, st.just(np.float64), samples.probabilities)
+
+
+def assume_no_decay_within_rounding(boxes, method):
+    """NumPy's exp(-5e-17) can be just below 1, which makes the reference break a tie."""
+    overlaps = reference.iou(boxes, boxes)
+    assume(method == "linear" or not ((overlaps > 0) & (overlaps < 1e-7)).any())
 
 
 def scene(random, layout, count):
@@ -20,10 +30,7 @@ def scene(random, layout, count):
     return boxes, random.random(count), random.integers(0, random.integers(1, 4), count)
 
 
-@each_method
-@given(samples.seeds, samples.layouts, COUNTS)
-def test_soft_nms(method, random, layout, count):
-    boxes, scores, classes = scene(random, layout, count)
+def check_soft_nms(boxes, scores, classes, method):
     indices, decayed = boxops.soft_nms(boxes, scores, method=method, idxs=classes)
     expected = reference.soft_nms(boxes, scores, classes, method)
     assert indices.tolist() == expected[0]
@@ -32,16 +39,26 @@ def test_soft_nms(method, random, layout, count):
     assert capped.tolist() == expected[0][:5]
 
 
+@each_method
+@given(scenes())
+def test_soft_nms(method, candidates):
+    assume_no_decay_within_rounding(candidates.boxes, method)
+    check_soft_nms(*candidates, method)
+
+
+@each_method
+@samples.seeded(layout=samples.LAYOUTS, count=COUNTS)
+def test_soft_nms_on_layouts(random, method, layout, count):
+    check_soft_nms(*scene(random, layout, count), method)
+
+
 def test_soft_nms_breaks_ties_by_index_also_after_a_decay():
     boxes = [[9, 0, 10, 1], [0, 0, 1, 1], [0, 0, 2, 1], [7, 0, 8, 1]]
     indices, scores = boxops.soft_nms(boxes, [0.25, 0.5, 1, 0.25], method="linear")
     assert (indices.tolist(), scores.tolist()) == ([2, 0, 1, 3], [1, 0.25, 0.25, 0.25])
 
 
-@each_method
-@given(samples.seeds, samples.layouts, COUNTS.filter(bool))
-def test_matrix_nms(method, random, layout, count):
-    boxes, scores, classes = scene(random, layout, count)
+def check_matrix_nms(boxes, scores, classes, method):
     indices, decayed = boxops.matrix_nms(boxes, scores, method=method, idxs=classes)
     expected = reference.matrix_scores(boxes, scores, classes, method)
     assert (
@@ -51,10 +68,20 @@ def test_matrix_nms(method, random, layout, count):
     assert_allclose(decayed, expected[indices], rtol=1e-9)
 
 
-@given(samples.seeds, samples.layouts, COUNTS, samples.thresholds, st.sampled_from([None, 3]))
-def test_weighted_nms(random, layout, count, threshold, cap):
-    boxes, scores, classes = scene(random, layout, count)
-    scores, points = scores.round(1), random.random((count, 3, 2))
+@each_method
+@given(scenes(min_size=1))
+def test_matrix_nms(method, candidates):
+    assume_no_decay_within_rounding(candidates.boxes, method)
+    check_matrix_nms(*candidates, method)
+
+
+@each_method
+@samples.seeded(layout=samples.LAYOUTS, count=COUNTS[1:])
+def test_matrix_nms_on_layouts(random, method, layout, count):
+    check_matrix_nms(*scene(random, layout, count), method)
+
+
+def check_weighted_nms(boxes, scores, classes, points, threshold, cap):
     kept, *means = boxops.weighted_nms(
         boxes, scores, threshold, keypoints=points, idxs=classes, max_output=cap
     )
@@ -62,6 +89,21 @@ def test_weighted_nms(random, layout, count, threshold, cap):
         expected = reference.weighted_nms(boxes, scores, classes, threshold, values)
         assert kept.tolist() == expected[0][:cap]
         assert_allclose(mean, expected[1][:cap], atol=1e-9)
+
+
+@given(scenes(), st.sampled_from([None, 3]), st.data())
+def test_weighted_nms(candidates, cap, data):
+    boxes = candidates.boxes
+    threshold = data.draw(samples.thresholds_at(reference.iou(boxes, boxes)), label="threshold")
+    points = np.arange(6.0 * len(boxes)).reshape(-1, 3, 2)
+    check_weighted_nms(*candidates, points, threshold, cap)
+
+
+@samples.seeded(layout=samples.LAYOUTS, count=COUNTS)
+def test_weighted_nms_on_layouts(random, layout, count):
+    boxes, scores, classes = scene(random, layout, count)
+    options = samples.pick_threshold(random), samples.pick(random, [None, 3])
+    check_weighted_nms(boxes, scores.round(1), classes, random.random((count, 3, 2)), *options)
 
 
 @pytest.mark.parametrize("confidence", ["avg", "max"])

@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from hypothesis import given, settings
+from hypothesis import given
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 
@@ -13,8 +13,8 @@ from ..test_matching import scene
 from ..test_suppression import scores_for
 
 # CUDA flushes subnormal float32 areas to 0.
-layouts = samples.layouts.filter(lambda name: name != "underflowing")
-SMALL_EDGES = st.sampled_from([1, 3, 4, 5, 12, 13, 31, 32, 33, 36, 37, 63, 64, 65, 128, 129])
+LAYOUTS = [name for name in samples.LAYOUTS if name != "underflowing"]
+SMALL_EDGES = [1, 3, 4, 5, 12, 13, 31, 32, 33, 36, 37, 63, 64, 65, 128, 129]
 
 
 @pytest.mark.parametrize("function", calls.ALL)
@@ -71,29 +71,32 @@ def test_anchors_and_decoding_have_the_cpus_bits(cuda, random, dtype):
     )
 
 
-@settings(max_examples=80)
-@given(
-    samples.seeds,
-    layouts,
-    SMALL_EDGES,
-    samples.floats,
-    samples.floats,
-    samples.thresholds,
-    st.data(),
-)
-def test_nms(cuda, random, layout, count, dtype, score_dtype, threshold, data):
-    boxes = samples.LAYOUTS[layout](random, count).astype(dtype)
-    scores = scores_for(random, count, score_dtype)
-    options = {
-        "score_threshold": data.draw(st.sampled_from([None, None, -0.25, 0.0, 9.0])),
-        "max_output": data.draw(st.sampled_from([None, None, 0, 1, 40])),
-    }
-    if data.draw(st.booleans()):
-        classes = random.choice([-(2**63), 0, 2**40], count)
-        kept = cuda.call(boxops.batched_nms, boxes, scores, classes, threshold, **options)
+def check_nms(cuda, boxes, scores, classes, threshold, limits):
+    if classes is None:
+        kept = cuda.call(boxops.nms, boxes, scores, threshold, **limits)
     else:
-        classes, kept = None, cuda.call(boxops.nms, boxes, scores, threshold, **options)
-    assert kept.tolist() == reference.nms(boxes, scores, threshold, classes, **options)
+        kept = cuda.call(boxops.batched_nms, boxes, scores, classes, threshold, **limits)
+    assert kept.tolist() == reference.nms(boxes, scores, threshold, classes, **limits)
+
+
+@given(samples.candidates(underflow=False), st.booleans(), samples.nms_limits, st.data())
+def test_nms(cuda, candidates, by_class, limits, data):
+    boxes, scores, classes = candidates
+    threshold = data.draw(samples.thresholds_at(reference.iou(boxes, boxes)), label="threshold")
+    check_nms(cuda, boxes, scores, classes if by_class else None, threshold, limits)
+
+
+@samples.seeded(count=SMALL_EDGES, repeats=5)
+def test_nms_at_every_edge_of_the_kernels(cuda, random, count):
+    dtype, score_dtype = (samples.pick(random, samples.FLOATS) for _ in range(2))
+    boxes = samples.LAYOUTS[samples.pick(random, LAYOUTS)](random, count).astype(dtype)
+    scores = scores_for(random, count, score_dtype)
+    classes = samples.pick(random, [None, random.choice([-(2**63), 0, 2**40], count)])
+    limits = {
+        "score_threshold": samples.pick(random, [None, None, -0.25, 0.0, 9.0]),
+        "max_output": samples.pick(random, [None, None, 0, 1, 40]),
+    }
+    check_nms(cuda, boxes, scores, classes, samples.pick_threshold(random), limits)
 
 
 @pytest.mark.parametrize("metric", ["diou", "ios"])
@@ -136,26 +139,27 @@ def test_a_chain_across_chunks(cuda):
     assert cuda.call(boxops.nms, boxes, np.ones(131), 0.5).tolist() == list(range(0, 131, 2))
 
 
-@given(
-    samples.seeds,
-    layouts,
-    SMALL_EDGES,
-    st.sampled_from([1, 3, 4, 5, 9]),
-    samples.floats,
-    samples.thresholds,
-    st.sampled_from([0, 0.25]),
-)
-def test_assignment(cuda, random, layout, anchor_count, object_count, dtype, threshold, min_iou):
-    objects, anchors = scene(random, layout, anchor_count, object_count, dtype)
+def check_assignment(cuda, objects, anchors, threshold, min_iou):
     result = cuda.call(
         boxops.assign_anchor_to_bbox, objects, anchors, None, threshold, min_iou=min_iou
     )
     assert result.tolist() == reference.assign(objects, anchors, threshold, min_iou)
 
 
-@given(samples.seeds, layouts, SMALL_EDGES, st.sampled_from([0, 0.25, 0.5]), st.booleans())
-def test_max_iou(cuda, random, layout, count, high, low_quality):
-    objects, anchors = scene(random, layout, count, 5, np.float64)
+@given(samples.objects_and_anchors(underflow=False), st.sampled_from([0, 0.25]), st.data())
+def test_assignment(cuda, pair, min_iou, data):
+    threshold = data.draw(samples.thresholds_at(reference.iou(*pair)), label="threshold")
+    check_assignment(cuda, *pair, threshold, min_iou)
+
+
+@samples.seeded(anchor_count=SMALL_EDGES, object_count=[1, 3, 4, 5, 9])
+def test_assignment_at_every_edge_of_the_kernels(cuda, random, anchor_count, object_count):
+    layout, dtype = samples.pick(random, LAYOUTS), samples.pick(random, samples.FLOATS)
+    pair = scene(random, layout, anchor_count, object_count, dtype)
+    check_assignment(cuda, *pair, samples.pick_threshold(random), samples.pick(random, [0, 0.25]))
+
+
+def check_max_iou(cuda, objects, anchors, high, low_quality):
     given = [objects, objects[:0], objects[:2]], anchors, high, high / 2
     options = {"low_quality": low_quality, "crowd": [[[0, 0, 30, 30]]] * 3}
     for ours, expected in zip(
@@ -164,6 +168,22 @@ def test_max_iou(cuda, random, layout, count, high, low_quality):
         strict=True,
     ):
         assert_array_equal(ours, expected)
+
+
+@given(
+    samples.objects_and_anchors(dtypes=st.just(np.float64), underflow=False),
+    st.booleans(),
+    st.data(),
+)
+def test_max_iou(cuda, pair, low_quality, data):
+    high = data.draw(samples.thresholds_at(reference.iou(*pair)), label="high")
+    check_max_iou(cuda, *pair, high, low_quality)
+
+
+@samples.seeded(count=SMALL_EDGES, high=[0, 0.25, 0.5])
+def test_max_iou_at_every_edge_of_the_kernels(cuda, random, count, high):
+    pair = scene(random, samples.pick(random, LAYOUTS), count, 5, np.float64)
+    check_max_iou(cuda, *pair, high, samples.pick(random, [False, True]))
 
 
 def test_sampling(cuda, random):
