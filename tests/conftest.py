@@ -1,6 +1,7 @@
 """The `xp` fixture, which runs a test on each array library, and the rules for a run."""
 
 import os
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -42,3 +43,18 @@ def random(request):
 @pytest.fixture
 def torch():
     return need("torch")
+
+
+@pytest.fixture
+def saved_figures(monkeypatch):
+    """The figures that a test saves, by path. The files are still written."""
+    figure_class, figures = need("matplotlib.figure").Figure, {}
+    savefig = figure_class.savefig
+
+    def save_and_keep(figure, path, **options):
+        savefig(figure, path, **options)
+        figures[Path(path)] = figure
+
+    monkeypatch.setattr(figure_class, "savefig", save_and_keep)
+    yield figures
+    need("matplotlib.pyplot").close("all")
