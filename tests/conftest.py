@@ -24,7 +24,16 @@ settings.register_profile(
 settings.load_profile("boxops")
 
 
-@pytest.fixture(params=LIBRARIES)
+# The others are slow to import, or compile or check each operation.
+QUICK_LIBRARIES = "numpy", "torch"
+
+
+@pytest.fixture(
+    params=[
+        pytest.param(name, marks=[] if name in QUICK_LIBRARIES else [pytest.mark.slow])
+        for name in LIBRARIES
+    ]
+)
 def xp(request):
     return LIBRARIES[request.param]()
 

@@ -14,6 +14,8 @@ from . import reference
 from . import reference_assigners as brute
 from .libraries import need
 
+pytestmark = pytest.mark.slow
+
 MAPS, STRIDES = inputs.pyramid(640)
 
 

@@ -2,10 +2,13 @@
 
 from pathlib import Path
 
+import pytest
+
 from . import calls
 from .libraries import need
 
 
+@pytest.mark.slow
 def test_every_function_that_computes_has_a_case():
     assert {job.function for job in need("bench.sweep.jobs").JOBS} == calls.computing_functions()
 

@@ -40,6 +40,7 @@ def assert_same(result, expected):
         assert_allclose(part.compute(), clean, rtol=1e-12, atol=1e-12, strict=True)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("function", calls.ALL)
 @pytest.mark.parametrize("chunks", [3, 100])
 def test_every_function_takes_them(function, chunks):
@@ -188,6 +189,7 @@ def scenes(random, count):
     yield np.tile(np.float32([0, 0, 1, 1]), (count, 1)), np.ones(count)
 
 
+@pytest.mark.slow
 def test_no_task_holds_all_boxes(random):
     def rows(value):
         if isinstance(value, list):
@@ -204,6 +206,7 @@ def test_no_task_holds_all_boxes(random):
         assert 1000 <= max(held) < 3000
 
 
+@pytest.mark.slow
 def test_on_a_cluster_of_processes(random):
     distributed, dask = need("distributed"), need("dask")
     settings = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0", "scheduler_port": 0}

@@ -29,6 +29,7 @@ def test_opencv(random, count, settings):
         assert_array_equal(ours, theirs, strict=True)
 
 
+@pytest.mark.slow
 def test_every_case_of_the_onnx_package():
     with warnings.catch_warnings(action="ignore"):
         cases = need("onnx.backend.test.case.node").collect_testcases("NonMaxSuppression")
@@ -53,6 +54,7 @@ def test_onnx_with_images_and_classes(xp, random, cap, floor):
     )
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "options",
     [
@@ -80,6 +82,7 @@ def test_ultralytics(torch, random, options):
     ]
 
 
+@pytest.mark.slow
 @pytest.mark.filterwarnings("ignore")
 def test_detr_equals_transformers(torch, random):
     logits, boxes = (

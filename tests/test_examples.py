@@ -104,6 +104,7 @@ def test_the_manuals_code_prints_what_it_says(page, capsys, tmp_path, monkeypatc
     assert capsys.readouterr().out.splitlines() == re.findall(r"print\(.*\)  # (.*)", code)
 
 
+@pytest.mark.slow
 def test_training_runs_for_a_few_steps(run_example, capsys):
     for module in "torch", "pycocotools", "tqdm":
         need(module)
@@ -118,6 +119,7 @@ def anchor_recipes():
     return names
 
 
+@pytest.mark.slow
 def test_the_recipes_give_torchvisions_anchors(torch):
     detection, recipes = need("torchvision.models.detection"), anchor_recipes()
     ssd = detection.ssd300_vgg16(weights_backbone=None).anchor_generator
@@ -152,6 +154,7 @@ def tiny_yolov8(path):
     onnx.save(model, path)
 
 
+@pytest.mark.slow
 def test_an_onnx_model_runs_where_torch_cannot_be_imported(tmp_path):
     tiny_yolov8(tmp_path / "model.onnx")
     image = need("PIL.Image").new("RGB", (256, 128))

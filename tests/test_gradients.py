@@ -31,6 +31,7 @@ def test_gradcheck(torch, function):
     assert torch.autograd.gradcheck(call, tensors, check_forward_ad=True)
 
 
+@pytest.mark.slow
 @each_function
 def test_jax_has_the_same_gradients_under_jit(torch, function):
     jax = need("jax")
@@ -43,6 +44,7 @@ def test_jax_has_the_same_gradients_under_jit(torch, function):
         assert_allclose(gradient, tensor.grad, atol=1e-9)
 
 
+@pytest.mark.slow
 @each_function
 def test_gradients_are_finite_at_empty_boxes(torch, function):
     jax = need("jax")
@@ -55,6 +57,7 @@ def test_gradients_are_finite_at_empty_boxes(torch, function):
     assert np.isfinite(jax.grad(lambda given: call(*given).sum())(arrays)[-1]).all()
 
 
+@pytest.mark.slow
 @each_function
 @pytest.mark.filterwarnings("ignore")
 def test_torch_transforms_see_the_computation(torch, function):
@@ -67,6 +70,7 @@ def test_torch_transforms_see_the_computation(torch, function):
     assert_allclose(torch.compile(call, fullgraph=True, backend="eager")(*tensors), expected)
 
 
+@pytest.mark.slow
 @pytest.mark.filterwarnings("ignore")
 def test_a_compiled_model_may_make_anchors_and_choose(torch):
     def model(features, scores):
@@ -86,6 +90,7 @@ def test_anchors_can_be_traced(torch):
     assert_array_equal(torch.jit.trace(anchors, features)(features), anchors(features))
 
 
+@pytest.mark.slow
 def test_choosing_needs_values(torch):
     jax = need("jax")
     with pytest.raises(TypeError, match=r"boxes has no values under jax\.jit"):

@@ -38,6 +38,7 @@ def test_every_half_float_widens_exactly():
     check_every_half()
 
 
+@pytest.mark.slow
 def test_also_on_a_processor_without_half_floats():
     code = "from tests.test_kernels import check_every_half as check; check(); print('same')"
     assert run(code, NUMBA_CPU_NAME="generic", NUMBA_CPU_FEATURES="") == "same"

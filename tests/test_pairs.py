@@ -61,6 +61,7 @@ def test_rotated_layouts(random, layout, rows):
     assert_entries(first, second, threshold, "cxcywhr", boxops.box_iou(first, second, "cxcywhr"))
 
 
+@pytest.mark.slow
 def test_a_large_scene_is_shapelys_in_little_memory(random):
     shapely = need("shapely")
     first, second = (samples.boxes(random, count, float, 4000) for count in (60_000, 50_000))

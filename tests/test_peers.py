@@ -9,6 +9,8 @@ import boxops
 from . import samples
 from .libraries import need
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture
 def ops():

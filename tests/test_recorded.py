@@ -12,7 +12,10 @@ from boxops import Resize, heads
 
 from .test_examples import anchor_recipes
 
-pytestmark = pytest.mark.skipif("BOXOPS_DATA" not in os.environ, reason="BOXOPS_DATA is not set")
+pytestmark = [
+    pytest.mark.slow,
+    pytest.mark.skipif("BOXOPS_DATA" not in os.environ, reason="BOXOPS_DATA is not set"),
+]
 
 
 def recorded(model):

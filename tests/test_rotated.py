@@ -171,6 +171,7 @@ def test_recorded_faults_of_other_libraries(xp):
     assert_array_equal(xp.call(box_iou, same, same, "cxcywhr"), np.ones((2, 2), "f"), strict=True)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("source", FORMATS)
 @pytest.mark.parametrize("target", FORMATS)
 def test_conversions_are_torchvisions(xp, torch, random, source, target):
@@ -272,6 +273,7 @@ def test_nms_on_layouts(random, layout, count, fmt):
     check_nms(boxes, scores, classes, samples.pick_threshold(random), limits, fmt)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("classes", [1, 2, 40])
 def test_nms_of_thousands(random, classes):
     boxes, scores = samples.rotated(random, 5000, 500), random.random(5000)
@@ -327,6 +329,7 @@ def test_gradients_are_right_also_at_right_angles(torch, random, fmt):
         assert all(each.isfinite().all() for each in gradients)
 
 
+@pytest.mark.slow
 def test_transformed_and_in_32_bits(torch, random):
     jax, boxes = need("jax"), samples.rotated(random, 12, 30).astype("f")
     expected, measure = box_iou(boxes, boxes, "cxcywhr"), functools.partial(box_iou, fmt="cxcywhr")
@@ -382,6 +385,7 @@ def obb_head(random, count=200, classes=3):
     return np.c_[boxes[:, :4], random.random((count, classes)), boxes[:, 4]].T.astype("f")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("mode", ["center", "stretch"])
 def test_the_obb_head(xp, random, mode):
     head, fit = obb_head(random), boxops.Resize((90, 200), (48, 64), mode)

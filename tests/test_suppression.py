@@ -81,6 +81,7 @@ def test_classes_and_limits_at_every_edge_of_the_kernels(xp, random, count):
     check_classes_and_limits(xp, boxes, scores, classes, threshold, limits)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("count", [4096, 4097, sieve.MAX_BOXES, sieve.MAX_BOXES + 1])
 @pytest.mark.parametrize("ids", [[0], [7] * 30 + [-5, 2**40], range(4)])
 def test_large_inputs_equal_brute_force(random, count, ids):

@@ -230,6 +230,7 @@ def test_ships_side_by_side_come_back_whole(random, overlap, fmt):
     assert_whole(merge_tiles(detections, tiles), boxops.box_convert(boxes, "cxcywhr", fmt))
 
 
+@pytest.mark.slow
 @pytest.mark.skipif("BOXOPS_DATA" not in os.environ, reason="BOXOPS_DATA is not set")
 @pytest.mark.parametrize(("size", "overlap"), [(1024, 200), (512, 128), (256, 32), (300, 0)])
 def test_dota_comes_back_whole(random, size, overlap):

@@ -113,6 +113,7 @@ def test_balanced_samples(xp):
     assert (boxops.sample_balanced(objects, 20, 0.25, seed=2)[1] != negative).any()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "name", ["generalized_box_iou_loss", "distance_box_iou_loss", "complete_box_iou_loss"]
 )

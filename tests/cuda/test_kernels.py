@@ -17,6 +17,7 @@ LAYOUTS = [name for name in samples.LAYOUTS if name != "underflowing"]
 SMALL_EDGES = [1, 3, 4, 5, 12, 13, 31, 32, 33, 36, 37, 63, 64, 65, 128, 129]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("function", calls.ALL)
 @pytest.mark.parametrize("given", ["float32", "float64", "float16", "int32"])
 def test_every_function_gives_the_cpus_answer(cuda, function, given):
@@ -79,6 +80,7 @@ def check_nms(cuda, boxes, scores, classes, threshold, limits):
     assert kept.tolist() == reference.nms(boxes, scores, threshold, classes, **limits)
 
 
+@pytest.mark.slow
 @given(samples.candidates(underflow=False), st.booleans(), samples.nms_limits, st.data())
 def test_nms(cuda, candidates, by_class, limits, data):
     boxes, scores, classes = candidates
@@ -107,6 +109,7 @@ def test_nms_by_other_metrics(cuda, random, metric):
     )
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("family", head_samples.FAMILIES)
 @pytest.mark.parametrize(
     "options", [{}, {"multi_label": True, "classes": [0, 2], "max_detections": 3}]
@@ -146,6 +149,7 @@ def check_assignment(cuda, objects, anchors, threshold, min_iou):
     assert result.tolist() == reference.assign(objects, anchors, threshold, min_iou)
 
 
+@pytest.mark.slow
 @given(samples.objects_and_anchors(underflow=False), st.sampled_from([0, 0.25]), st.data())
 def test_assignment(cuda, pair, min_iou, data):
     threshold = data.draw(samples.thresholds_at(reference.iou(*pair)), label="threshold")
@@ -170,6 +174,7 @@ def check_max_iou(cuda, objects, anchors, high, low_quality):
         assert_array_equal(ours, expected)
 
 
+@pytest.mark.slow
 @given(
     samples.objects_and_anchors(dtypes=st.just(np.float64), underflow=False),
     st.booleans(),
@@ -195,6 +200,7 @@ def test_sampling(cuda, random):
     )
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("count", [0, 5, 65])
 @pytest.mark.parametrize("images", [0, 3])
 def test_batches(cuda, random, count, images):
@@ -227,6 +233,7 @@ def test_each_bad_array_is_named(cuda, function):
                 cuda.call(function, *arguments)
 
 
+@pytest.mark.slow
 def test_with_blocks_of_their_real_size(emulate, random):
     cuda = emulate(small=False)
     boxes, scores = samples.boxes(random, 257), random.random(257)
