@@ -8,7 +8,8 @@ from typing import TYPE_CHECKING, Any, Generic, TypeAlias
 
 import numpy as np
 
-from boxops._dispatch import ArrayT, Format, host_copy, shape_error, specs
+from boxops._dispatch import host_copy, shape_error, specs
+from boxops._dispatch.annotations import ArrayT, Format
 from boxops._dispatch.creation import take_rows
 from boxops.boxes.formats import box_convert, box_hull
 from boxops.plot import show_bboxes

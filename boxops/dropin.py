@@ -13,18 +13,8 @@ from typing import Any
 import numpy as np
 
 from boxops._backends import validation
-from boxops._dispatch import (
-    Array,
-    ArrayLike,
-    ArrayT,
-    Route,
-    Signature,
-    checks,
-    raise_invalid,
-    selection,
-    shape_error,
-    specs,
-)
+from boxops._dispatch import Route, Signature, checks, raise_invalid, selection, shape_error, specs
+from boxops._dispatch.annotations import Array, ArrayLike, ArrayT
 from boxops._formulas import basics
 from boxops._formulas.formats import CONVERSIONS
 from boxops.heads.options import Settings

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -11,13 +10,8 @@ import numpy as np
 
 from boxops._backends import validation
 from boxops._dispatch import (
-    Array,
-    ArrayLike,
-    ArrayT,
-    Format,
     Route,
     Signature,
-    UprightFormat,
     checks,
     host_copy,
     raise_invalid,
@@ -25,6 +19,7 @@ from boxops._dispatch import (
     shape_error,
     specs,
 )
+from boxops._dispatch.annotations import Array, ArrayLike, ArrayT, Format, UprightFormat
 from boxops._formulas import coding
 from boxops.anchors.grids import lay_out
 from boxops.assign._ground_truth import GroundTruth, run_with_ground_truth
@@ -82,8 +77,8 @@ def box_center_to_corner(boxes: ArrayLike[ArrayT]) -> ArrayT:
 
 def multibox_prior(
     data: ArrayLike[ArrayT],
-    sizes: Sequence[float],
-    ratios: Sequence[float],
+    sizes: float | ArrayLike[Any],
+    ratios: float | ArrayLike[Any],
     *,
     like: ArrayLike[ArrayT] | None = None,
 ) -> ArrayT:

@@ -8,7 +8,8 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from boxops._dispatch import ArrayLike, Format, checks, host_copy, shape_error
+from boxops._dispatch import checks, host_copy, shape_error
+from boxops._dispatch.annotations import ArrayLike, Format
 from boxops.boxes.formats import box_convert
 
 if TYPE_CHECKING:

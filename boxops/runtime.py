@@ -8,7 +8,8 @@ import numpy as np
 
 from boxops import dropin, heads, multibox
 from boxops._backends.threadpool import workers
-from boxops._dispatch import NUMPY_ROUTE, Format, UprightFormat, checks
+from boxops._dispatch import NUMPY_ROUTE, checks
+from boxops._dispatch.annotations import Format, UprightFormat
 from boxops.anchors import fitting
 from boxops.assign import by_anchor, by_prediction, targets
 from boxops.boxes import formats, geometry, iou, resize, sparse

@@ -49,7 +49,7 @@ def test_every_function_takes_them(function, chunks):
     assert_same(result, function(*calls.ALL[function]))
 
 
-def test_geometry_broadcasts_and_takes_numpy_company(random):
+def test_geometry_broadcasts_and_takes_numpy_arrays_too(random):
     turned = samples.rotated(random, 24, 30).astype("f")
     batch, upright = turned.reshape(2, 1, 12, 5), boxops.box_hull(turned)
     for function, first, *rest in (

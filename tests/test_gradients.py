@@ -72,7 +72,7 @@ def test_torch_transforms_see_the_computation(torch, function):
 
 @pytest.mark.slow
 @pytest.mark.filterwarnings("ignore")
-def test_a_compiled_model_may_make_anchors_and_choose(torch):
+def test_a_compiled_model_may_make_anchors_and_select(torch):
     def model(features, scores):
         anchors = boxops.multibox_prior(features, [0.5], [1])[0]
         return anchors[boxops.nms(anchors, scores + 1, 0.1)]
@@ -91,7 +91,7 @@ def test_anchors_can_be_traced(torch):
 
 
 @pytest.mark.slow
-def test_choosing_needs_values(torch):
+def test_selection_needs_values(torch):
     jax = need("jax")
     with pytest.raises(TypeError, match=r"boxes has no values under jax\.jit"):
         jax.jit(lambda *given: boxops.nms(*given, 0.5))(BOXES, SCORES)
@@ -101,7 +101,7 @@ def test_choosing_needs_values(torch):
         torch.vmap(lambda *given: boxops.nms(*given, 0.5))(torch.ones(1, 2, 4), torch.ones(1, 2))
 
 
-def test_choosing_works_inside_grad(torch):
+def test_selection_works_inside_grad(torch):
     def kept_total(boxes):
         return boxes[boxops.nms(boxes, boxes[:, 0], 0.1)].sum()
 

@@ -2,13 +2,13 @@
 
 import numpy as np
 import pytest
-from boxops._cpu.nms import sieve
 from hypothesis import given
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 
 import boxops
-from boxops import _cpu
+from boxops._backends import cpu
+from boxops._backends.cpu.nms import bitsets
 
 from . import reference, samples
 from .test_processes import run
@@ -29,7 +29,7 @@ def check_every_half():
     halves = np.arange(2**16, dtype=np.uint16).view(np.float16)
     for dtype in map(np.dtype, "fd"):
         for view in halves, halves[::-1], halves.reshape(-1, 16)[:, :5]:
-            found, expected = _cpu.converted(view, dtype)[0], view.astype(dtype)
+            found, expected = cpu.converted(view, dtype)[0], view.astype(dtype)
             assert_array_equal(found, expected, strict=True)
             assert_array_equal(np.signbit(found), np.signbit(expected))
 
@@ -49,7 +49,7 @@ def test_conversion_of_any_view(dtype, source, random):
     table = random.integers(-999, 999, (random.integers(2, 200), random.integers(4, 20)))
     for view in VIEWS:
         array = view(table.astype(source))
-        found, bound = _cpu.converted(array, np.dtype(dtype))
+        found, bound = cpu.converted(array, np.dtype(dtype))
         assert_array_equal(found, array.astype(dtype), strict=True)
         assert found.flags.c_contiguous
         assert bound == abs(array).max()
@@ -130,10 +130,10 @@ def test_hard_negatives_among_many(dtype, random):
 
 
 @pytest.mark.parametrize("extent", [300, 30_000])
-def test_the_sieve_and_the_tree_agree_on_many_boxes(monkeypatch, random, extent):
+def test_bit_sets_and_the_tree_agree_on_many_boxes(monkeypatch, random, extent):
     boxes, scores = samples.boxes(random, 40_000, extent=extent), random.random(40_000)
     kept = boxops.nms(boxes, scores, 0.3)
-    monkeypatch.setattr(sieve, "survivors", lambda *_: None)
+    monkeypatch.setattr(bitsets, "survivors", lambda *_: None)
     assert_array_equal(kept, boxops.nms(boxes, scores, 0.3))
 
 

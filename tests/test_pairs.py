@@ -10,7 +10,9 @@ from hypothesis import strategies as st
 from numpy.testing import assert_array_equal
 
 import boxops
-from boxops import overlapping_pairs, pairs
+from boxops import overlapping_pairs
+from boxops._backends import validation
+from boxops.boxes import sparse
 
 from . import reference, samples
 from .libraries import need
@@ -21,7 +23,7 @@ SIZES = [0, 1, 9, 70, 600]
 def assert_entries(first, second, threshold, fmt, matrix):
     places = np.nonzero(matrix > threshold)
     for dense_entries in 0, 2**40:
-        with mock.patch.object(pairs, "DENSE_ENTRIES", dense_entries):
+        with mock.patch.object(sparse, "DENSE_ENTRIES", dense_entries):
             result = overlapping_pairs(first, second, threshold, fmt=fmt)
         for part, expected in zip(result, (*places, matrix[places]), strict=True):
             assert_array_equal(part, expected, strict=True)
@@ -77,8 +79,8 @@ def test_a_large_scene_is_shapelys_in_little_memory(random):
 
 def test_too_many_pairs_are_counted_before_they_are_kept(monkeypatch):
     alike = np.tile([0.0, 0, 1, 1], (600, 1))
-    monkeypatch.setattr(pairs, "UNCOUNTED_PAIRS", 1000)
-    monkeypatch.setattr(pairs._checks, "MAX_ENTRIES", 300_000)
+    monkeypatch.setattr(sparse, "UNCOUNTED_PAIRS", 1000)
+    monkeypatch.setattr(validation, "MAX_ENTRIES", 300_000)
     assert len(overlapping_pairs(alike, np.r_[alike[:400], alike[:400] + 5])[0]) == 240_000
     with pytest.raises(ValueError, match="more than 300,000 pairs"):
         overlapping_pairs(alike, alike)

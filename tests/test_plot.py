@@ -38,6 +38,6 @@ def test_dollar_signs_are_drawn_as_written(axes):
 
 
 def test_a_missing_matplotlib_says_how_to_get_it(monkeypatch):
-    monkeypatch.setitem(sys.modules, "matplotlib.colors", None)
+    monkeypatch.setitem(sys.modules, "matplotlib.patches", None)
     with pytest.raises(ImportError, match="pip install matplotlib"):
         boxops.bbox_to_rect([0, 0, 1, 1], "red")

@@ -1,11 +1,11 @@
 import numpy as np
 import pytest
-from boxops._cpu.nms import NO_CLASSES, scan, sieve, sweep, tree
-from boxops._cpu.shapes import shapes_of
 from hypothesis import given
 from hypothesis import strategies as st
 
 import boxops
+from boxops._backends.cpu.nms import NO_CLASSES, bitsets, prefilter, scan, tree
+from boxops._backends.cpu.spatial.shapes import shapes_of
 
 from . import reference, samples
 
@@ -32,7 +32,7 @@ def check_every_algorithm(boxes, scores, threshold, metric):
     by_tree = tree.survivors(shapes_of(boxes, "xyxy"), order, NO_CLASSES, metric, threshold)
     assert by_tree.tolist() == expected
     if metric == "iou":
-        sifted = sieve.survivors(boxes, order, NO_CLASSES, metric, threshold, len(boxes))
+        sifted = bitsets.survivors(boxes, order, NO_CLASSES, metric, threshold, len(boxes))
         assert sifted is None or sifted.tolist() == expected
 
 
@@ -82,7 +82,7 @@ def test_classes_and_limits_at_every_edge_of_the_kernels(xp, random, count):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("count", [4096, 4097, sieve.MAX_BOXES, sieve.MAX_BOXES + 1])
+@pytest.mark.parametrize("count", [4096, 4097, bitsets.MAX_BOXES, bitsets.MAX_BOXES + 1])
 @pytest.mark.parametrize("ids", [[0], [7] * 30 + [-5, 2**40], range(4)])
 def test_large_inputs_equal_brute_force(random, count, ids):
     boxes, classes = samples.boxes(random, count, extent=60), random.choice(ids, count)
@@ -94,7 +94,7 @@ def test_large_inputs_equal_brute_force(random, count, ids):
     )
 
 
-@pytest.mark.parametrize("count", [sweep.MIN_BOXES - 1, sweep.MIN_BOXES])
+@pytest.mark.parametrize("count", [prefilter.MIN_BOXES - 1, prefilter.MIN_BOXES])
 @pytest.mark.parametrize("ids", [[0], [0, 0, 1]])
 def test_a_pile_under_the_best_box(random, count, ids):
     boxes, scores, classes = (

@@ -13,8 +13,6 @@ def as_cycles(xp: Any, inputs: tuple[Any, ...], item_axes: int = 1) -> tuple[int
     `array[i % len(array)]` of each. An array is copied only if it has to repeat in another way.
     """
     first, second = inputs[0], inputs[-1]
-    if first.ndim == second.ndim == item_axes + 1 and len(first) == len(second):
-        return len(first), first, second
     leading = first.shape[:-item_axes]
     if second.shape == first.shape:
         shape = math.prod(leading), *first.shape[-item_axes:]

@@ -57,7 +57,7 @@ class Workers:
     ) -> list[T]:
         """Run `work(*arguments, start, stop)` over `range(size)`, given a guess at its time."""
         if nanoseconds < 2 * NANOSECONDS_PER_SHARE or size < 2:
-            return [work(*arguments, 0, size)]
+            return [work(*arguments + (0, size))]
         threads = min(self.count, size, int(nanoseconds / NANOSECONDS_PER_SHARE))
         count = min(threads * math.ceil(nanoseconds / threads / LONGEST_SHARE), size)
         waiting, results = deque(range(count)), {}

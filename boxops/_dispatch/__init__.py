@@ -1,7 +1,6 @@
 """Between a public function and a backend: check and convert arrays, and choose where to run."""
 
 from . import checks, specs
-from .annotations import Array, ArrayLike, ArrayT, Format, Size, UprightFormat
 from .convert import host_copy
 from .decorators import selection
 from .route import NUMPY_ROUTE, Route

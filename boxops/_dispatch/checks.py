@@ -19,7 +19,9 @@ ROW_LENGTHS = dict.fromkeys(FORMATS, 4) | ROTATED_FORMATS  # of every format
 
 def number(name: str, value: Any, low: float = -math.inf, high: float = math.inf) -> float:
     """A real number within [low, high]."""
-    if type(value) is not float:
+    if type(value) is int and abs(value) < 2**53:
+        value = float(value)
+    elif type(value) is not float:
         if isinstance(value, str | bytes | bool) or not hasattr(value, "__float__"):
             raise TypeError(f"{name} must be a number, got {value!r}")
         if math.prod(getattr(value, "shape", ())) != 1:

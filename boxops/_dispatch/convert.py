@@ -48,8 +48,9 @@ def _classify(value: Any) -> Library | None:
 def gather(names: Sequence[str], values: Sequence[Any]) -> tuple[Library, Any, list[Any]]:
     """The call's library and device, and its arguments as arrays of that library or NumPy."""
     leader, device, leader_name, arrays = None, None, "", []
+    compiling = is_compiling()
     for name, value in zip(names, values, strict=True):
-        if is_compiling() and isinstance(value, sys.modules["torch"].Tensor):
+        if compiling and isinstance(value, sys.modules["torch"].Tensor):
             library = _classify(value)  # `torch.compile` cannot follow the cache
         else:
             library, value = _as_array(name, value)

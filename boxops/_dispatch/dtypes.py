@@ -130,13 +130,13 @@ class Plan(NamedTuple):
 
 
 @functools.lru_cache(1024)
-def plans(specs: tuple[ArraySpec, ...], default_float: Any, *given: Any) -> list[Plan]:
-    """A plan for each dtype, or none at all where the outcome depends on the values."""
+def plans(specs: tuple[ArraySpec, ...], default_float: Any, *given: Any) -> tuple[bool, list[Plan]]:
+    """Whether all dtypes stay, and a plan for each: none if the outcome depends on the values."""
     pairs = list(zip(specs, given, strict=True))
     present = [(spec, own) for spec, own in pairs if own is not None]
     kinds = {"id": "iub", "mask": "b"}
     if not all(dtype.kind in kinds.get(spec.dtype, "iuf") for spec, dtype in present):
-        return []
+        return False, []
     samples = {(spec, own): np.ones(1, own) for spec, own in present}
     names, specs = [""] * len(samples), tuple(spec for spec, _ in samples)
     _, promoted = promote(
@@ -147,7 +147,8 @@ def plans(specs: tuple[ArraySpec, ...], default_float: Any, *given: Any) -> list
         dtype = own if spec.reads_halves and own == np.float16 else sample.dtype
         may_round = own.kind in "iu" and own.itemsize > 2 and dtype == np.float32
         found[spec, own] = Plan(dtype, spec.dtype == "stored", spec.reads_spaced, may_round)
-    return [found.get(pair, Plan(None, False, False, False)) for pair in pairs]
+    keeps_dtypes = all(plan.dtype == own for (_, own), plan in found.items())
+    return keeps_dtypes, [found.get(pair, Plan(None, False, False, False)) for pair in pairs]
 
 
 def _is_large(xp: Any, integers: Any) -> bool:

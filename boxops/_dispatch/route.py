@@ -2,7 +2,7 @@
 
 import contextlib
 import importlib
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any, Literal, TypeVar
 
 import numpy as np
@@ -33,7 +33,7 @@ class Route:
         self.kind, self.xp, self.restore, self.scope = kind, xp, restore, scope
         self.backend: Backend = backend or _UnimportedCpuBackend(self)
 
-    def run(self, compute: Callable[..., T], *arrays: Any) -> T:
+    def run(self, compute: Callable[..., T], arrays: Sequence[Any] = ()) -> T:
         """Call `compute(self, *arrays)` on the right device, and restore the arrays it returns."""
         if self.scope is None:  # most calls, for which even an empty context would be felt
             result = compute(self, *arrays)

@@ -46,18 +46,6 @@ class Signature:
 
         `compute` passes on a backend's None, for which this raises an error that names the value.
         """
-        route, arrays = self.prepare(values)
-        result = compute(route, *arrays) if route is NUMPY_ROUTE else route.run(compute, *arrays)
-        if result is None:
-            raise_invalid(*self.suspects(arrays))
-        return result
-
-    def suspects(self, arrays: Sequence[Any]) -> list[tuple[Any, str, Any]]:
-        named = zip(self._specs, self.names, arrays, strict=True)
-        return [(spec.validate, name, array) for spec, name, array in named if spec.validate]
-
-    def prepare(self, values: Sequence[Any]) -> tuple[Route, Sequence[Any]]:
-        """The call's route, and the checked arrays for its backend."""
         route, arrays = NUMPY_ROUTE, None
         if type(values[0]) is ndarray:
             arrays = self._by_plan(values, np.float64)
@@ -68,16 +56,30 @@ class Signature:
             route, arrays = self._converted(values)
         if self._same_length:
             checks.same_length(self.names, arrays)
-        return route, arrays
+        result = compute(route, *arrays) if route is NUMPY_ROUTE else route.run(compute, arrays)
+        if result is None:
+            raise_invalid(*self.suspects(arrays))
+        return result
+
+    def suspects(self, arrays: Sequence[Any]) -> list[tuple[Any, str, Any]]:
+        named = zip(self._specs, self.names, arrays, strict=True)
+        return [(spec.validate, name, array) for spec, name, array in named if spec.validate]
+
+    def prepare(self, values: Sequence[Any]) -> tuple[Route, Sequence[Any]]:
+        """The route and the backend's arrays, for work that spans several calls."""
+        seen: list[Any] = []
+        self.run(lambda *given: seen.extend(given) or (), *values)  # type: ignore[func-returns-value]
+        return seen[0], seen[1:]
 
     def _converted(self, values: Sequence[Any]) -> tuple[Route, list[Any]]:
-        given = [
-            (name, spec, value)
-            for name, spec, value in zip(self.names, self._specs, values, strict=True)
-            if value is not None or not spec.optional
-        ]
-        names, specs, present = zip(*given, strict=True)
-        library, device, arrays = gather(names, present)
+        names, specs = self.names, self._specs
+        if type(None) in map(type, values):
+            places = [
+                at for at, spec in enumerate(specs) if values[at] is not None or not spec.optional
+            ]
+            names, specs = [names[at] for at in places], tuple(specs[at] for at in places)
+            values = [values[at] for at in places]
+        library, device, arrays = gather(names, values)
         for place, (name, spec, array) in enumerate(zip(names, specs, arrays, strict=True)):
             xp = np if isinstance(array, ndarray) else library.xp
             arrays[place] = spec.shaped(name, array, xp, library.name == "dask")
@@ -88,29 +90,33 @@ class Signature:
                 arrays[place] = library.to_backend(route, names[place], array, self.capability)
         with route.in_scope():
             route, arrays = dtypes.promote(library, device, route, names, specs, arrays)
-        named = dict(zip(names, arrays, strict=True))
-        return route, [named.get(name) for name in self.names]
+        if names is not self.names:
+            arrays = list(map(dict(zip(names, arrays, strict=True)).get, self.names))
+        return route, arrays
 
-    def _by_plan(self, values: Sequence[Any], default_float: Any) -> list[Any] | None:
+    def _by_plan(self, values: Sequence[Any], default_float: Any) -> Sequence[Any] | None:
         """For NumPy arrays that fit, repeat what `_converted` does to arrays of their dtypes."""
-        given = []
+        given, contiguous = [], True
         for value, spec in zip(values, self._specs):  # noqa: B905 (the keyword costs 100 ns)
             if type(value) is ndarray and value.size <= spec.max_size and spec.fits(value.shape):
                 given.append(value.dtype)
+                contiguous = contiguous and value.flags.carray
             elif value is None and spec.optional:
                 given.append(None)
             else:
                 return None
-        arrays, plans = [], dtypes.plans(self._specs, default_float, *given)
+        keeps_dtypes, plans = dtypes.plans(self._specs, default_float, *given)
+        if keeps_dtypes and contiguous:
+            return values
+        arrays = []
         for value, (dtype, strided, spaced, may_round) in zip(values, plans):  # noqa: B905
             if value is None or (
                 value.dtype is dtype
+                and (flags := value.flags).aligned
                 and (
-                    (flags := value.flags).carray
-                    or (
-                        flags.aligned
-                        and (strided or (spaced and value.strides[-1:] == (dtype.itemsize,)))
-                    )
+                    flags.c_contiguous
+                    or strided
+                    or (spaced and value.strides[-1] == dtype.itemsize)
                 )
             ):
                 arrays.append(value)

@@ -12,9 +12,6 @@ from .capabilities import Capability
 from .libraries import Library
 from .route import Route
 
-_NUMPY_TYPES = "float16", "float32", "float64", "int8", "int16", "int32", "int64", "uint8", "bool"
-_VIEWABLE = {getattr(torch, name) for name in _NUMPY_TYPES}
-
 
 class Torch(Library):
     def __init__(self) -> None:
@@ -76,11 +73,13 @@ class Torch(Library):
             if value is not None:
                 if type(value) is not torch.Tensor or not value.is_cpu:
                     return None
-                if value.dtype not in _VIEWABLE or (value.requires_grad and not needs_values):
-                    return None
+                if value.requires_grad:
+                    if not needs_values:
+                        return None
+                    value = value.detach()
                 try:
-                    value = (value.detach() if value.requires_grad else value).numpy()
-                except (RuntimeError, TypeError):  # sparse or negated, which `to_host` handles
+                    value = value.numpy()
+                except (RuntimeError, TypeError):  # bfloat16, sparse or negated: see `to_host`
                     return None
             views.append(value)
         is_double = torch.get_default_dtype() is torch.float64

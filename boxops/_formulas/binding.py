@@ -56,7 +56,7 @@ def bind(
             return functions if value is xp else value
         if value not in copies:
             code, scope = value.function.__code__, value.function.__globals__
-            names = {name: bound(scope[name]) for name in code.co_names if name in scope}
+            names = {n: bound(scope[n]) for n in (*code.co_names, "__builtins__") if n in scope}
             cells = (CellType(bound(c.cell_contents)) for c in value.function.__closure__ or ())
             copy = FunctionType(code, names, closure=tuple(cells))
             copy.__module__ = scope["__name__"]

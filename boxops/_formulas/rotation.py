@@ -57,10 +57,7 @@ def untangled_steps(x1: V, y1: V, x2: V, y2: V, x3: V, y3: V, x4: V, y4: V) -> A
     x2, y2, x3, y3, x4, y4 = x2 - x1, y2 - y1, x3 - x1, y3 - y1, x4 - x1, y4 - y1
     at1, at2, at4 = x2 * y4 - y2 * x4, x2 * y3 - y2 * x3, x3 * y4 - y3 * x4  # how each turns
     at3 = at2 + at4 - at1
-    swap23, swap34 = (
-        (at1 * at2 < 0.0) & (at3 * at4 < 0.0),
-        (at2 * at3 < 0.0) & (at4 * at1 < 0.0),
-    )
+    swap23, swap34 = ((at1 * at2 < 0.0) & (at3 * at4 < 0.0), (at2 * at3 < 0.0) & (at4 * at1 < 0.0))
     x2, x3 = xp.where(swap23, x3, x2), xp.where(swap23, x2, x3)
     y2, y3 = xp.where(swap23, y3, y2), xp.where(swap23, y2, y3)
     x3, x4 = xp.where(swap34, x4, x3), xp.where(swap34, x3, x4)

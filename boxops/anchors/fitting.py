@@ -8,18 +8,8 @@ from typing import TYPE_CHECKING, Any, Generic
 import numpy as np
 
 from boxops._backends import validation
-from boxops._dispatch import (
-    Array,
-    ArrayLike,
-    ArrayT,
-    Route,
-    Signature,
-    UprightFormat,
-    checks,
-    host_copy,
-    selection,
-    specs,
-)
+from boxops._dispatch import Route, Signature, checks, host_copy, selection, specs
+from boxops._dispatch.annotations import Array, ArrayLike, ArrayT, UprightFormat
 from boxops._formulas import basics
 from boxops.assign._ground_truth import GroundTruth, run_with_ground_truth
 from boxops.boxes.iou import box_iou
@@ -53,8 +43,8 @@ def kmeans_anchors(
 
     Example:
         >>> import boxops
-        >>> boxops.kmeans_anchors([[50, 90], [9, 9], [11, 11]], 2, seed=0).tolist()
-        [[10.0, 10.0], [50.0, 90.0]]
+        >>> boxops.kmeans_anchors([[50, 90], [9, 9], [9, 9]], 2, seed=0).tolist()
+        [[9.0, 9.0], [50.0, 90.0]]
     """
     k, random = checks.count("k", k, 1), checks.generator(seed)
 

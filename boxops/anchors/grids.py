@@ -10,15 +10,16 @@ from typing import Any, Literal
 import numpy as np
 
 from boxops._backends import validation
-from boxops._dispatch import Array, ArrayLike, ArrayT, Route, checks
+from boxops._dispatch import Route, checks
+from boxops._dispatch.annotations import Array, ArrayLike, ArrayT
 from boxops._dispatch.creation import float_like, run_like
 
 
 def grid_anchors(
-    feature_sizes: Sequence[Any],
-    strides: Sequence[Any],
-    sizes: Sequence[Any],
-    ratios: Sequence[Any],
+    feature_sizes: ArrayLike[Any],
+    strides: ArrayLike[Any],
+    sizes: ArrayLike[Any],
+    ratios: ArrayLike[Any],
     *,
     offset: float = 0.5,
     whole_pixels: bool = False,
@@ -56,9 +57,9 @@ def grid_anchors(
 
 
 def ssd_anchors(
-    feature_sizes: Sequence[Any],
-    scales: Sequence[float],
-    ratios: Sequence[Any],
+    feature_sizes: ArrayLike[Any],
+    scales: ArrayLike[Any],
+    ratios: ArrayLike[Any],
     *,
     steps: ArrayLike[Any] | None = None,
     clip: bool = False,
@@ -113,8 +114,8 @@ def ssd_anchors(
 
 
 def anchor_points(
-    feature_sizes: Sequence[Any],
-    strides: Sequence[float],
+    feature_sizes: ArrayLike[Any],
+    strides: ArrayLike[Any],
     *,
     offset: float = 0.5,
     like: ArrayLike[ArrayT] | None = None,
@@ -173,7 +174,7 @@ def _map_sizes(feature_sizes: Any) -> list[tuple[int, int]]:
     ]
 
 
-def _grids(feature_sizes: Sequence[Any], strides: Any, offset: float) -> list[Any]:
+def _grids(feature_sizes: Any, strides: Any, offset: float) -> list[Any]:
     """Each level's x and y of its cells."""
     offset, grids = checks.number("offset", offset, 0, 1), []
     maps = _map_sizes(feature_sizes)

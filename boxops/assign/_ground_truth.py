@@ -4,10 +4,11 @@ from __future__ import annotations
 
 import dataclasses
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import Any
 
 from boxops._backends import validation
-from boxops._dispatch import Array, Route, Signature, host_copy, shape_error, specs
+from boxops._dispatch import Route, Signature, host_copy, shape_error, specs
+from boxops._dispatch.annotations import Array
 from boxops._dispatch.specs import ArraySpec
 
 _ROWS = dataclasses.replace(
@@ -15,7 +16,8 @@ _ROWS = dataclasses.replace(
 )
 
 
-class GroundTruth(NamedTuple):
+@dataclasses.dataclass(slots=True)
+class GroundTruth:
     rows: Array  # (B, G, 4) as xyxy, or (B, G, 5) with a class first that is -1 for padding
     batched: bool
 
@@ -35,49 +37,50 @@ def run_with_ground_truth(
 ) -> Any:
     """`Signature.run` of `compute(route, *truths, *others)`, with all boxes as xyxy."""
     parts = {name: _images(name, value) for name, value in truths.items()}
-    named = others | {
-        key: (_ROWS, rows) for images in parts.values() for key, rows in images.items()
-    }
-    signature = Signature(function, {name: spec for name, (spec, _) in named.items()})
+    named, values = (
+        {name: each[0] for name, each in others.items()},
+        [each[1] for each in others.values()],
+    )
+    for images in parts.values():
+        named |= dict.fromkeys(images, _ROWS)
+        values += images.values()
     widths = (5,) if needs_classes else (4, 5)
 
     def on_batches(route: Route, *arrays: Array) -> Any:
-        prepared, batches = dict(zip(named, arrays, strict=True)), list[GroundTruth]()
+        batches: list[GroundTruth] = []
+        given, rest = arrays[: len(others)], iter(arrays[len(others) :])
         for name, images in parts.items():
-            shaped = [
-                _with_width(route, key, prepared[key], widths, name in images) for key in images
-            ]
             if name not in images:
-                rows = _padded(route, name, shaped)
-            elif shaped[0].ndim == 3:
-                rows = _with_classes(route, shaped[0], fmt)
-            elif batches and not len(shaped[0]):  # [] is nothing in any image
-                rows = route.xp.reshape(shaped[0], (len(batches[0].rows), 0, 4))
+                shaped = [_with_width(route, key, next(rest), widths, False) for key in images]
+                rows, batched = _padded(route, name, shaped), True
+            elif batched := (rows := _with_width(route, name, next(rest), widths, True)).ndim == 3:
+                rows = _with_classes(route, rows, fmt)
+            elif batches and not len(rows):  # [] is nothing in any image
+                rows = route.xp.reshape(rows, (len(batches[0].rows), 0, 4))
             else:
-                rows = shaped[0][None]
+                rows = rows[None]
             if batches and len(rows) != len(batches[0].rows):
                 raise ValueError(
                     f"{name} is for {len(rows)} images, but there are {len(batches[0].rows)}"
                 )
             batches.append(
-                GroundTruth(_as_xyxy(route, rows, fmt), name not in images or shaped[0].ndim == 3)
+                GroundTruth(rows if fmt == "xyxy" else _as_xyxy(route, rows, fmt), batched)
             )
-        converted = [
-            route.to_xyxy(prepared[name], fmt) if spec.width == 4 else prepared[name]
-            for name, (spec, _) in others.items()
-        ]
-        result = compute(route, *batches, *converted)
+        if fmt != "xyxy":
+            pairs = zip(given, named.values(), strict=False)
+            given = tuple(
+                route.to_xyxy(array, fmt) if spec.width == 4 else array for array, spec in pairs
+            )
+        result = compute(route, *batches, *given)
         if result is None:  # the signature then checks the other arrays
             for name, truth in zip(parts, batches, strict=True):
                 validation.ground_truth(name, host_copy(name, batches[0].as_given(truth.rows)))
         return result
 
-    return signature.in_format(fmt).run(on_batches, *[value for _, value in named.values()])
+    return Signature(function, named).in_format(fmt).run(on_batches, *values)
 
 
 def _as_xyxy(route: Route, rows: Array, fmt: str) -> Array:
-    if fmt == "xyxy":
-        return rows
     boxes = route.to_xyxy(route.xp.asarray(rows[..., -4:], copy=True), fmt)
     return route.xp.concat([rows[..., :-4], boxes], axis=-1)
 

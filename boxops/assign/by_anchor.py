@@ -8,16 +8,8 @@ from typing import Any
 import numpy as np
 
 from boxops._backends import validation
-from boxops._dispatch import (
-    Array,
-    ArrayLike,
-    ArrayT,
-    Route,
-    UprightFormat,
-    checks,
-    selection,
-    specs,
-)
+from boxops._dispatch import Route, checks, selection, specs
+from boxops._dispatch.annotations import Array, ArrayLike, ArrayT, UprightFormat
 from boxops._dispatch.wrappers import Match
 from boxops._formulas.overlap import IOA
 

@@ -10,17 +10,8 @@ from typing import Any
 import numpy as np
 
 from boxops._backends import validation
-from boxops._dispatch import (
-    Array,
-    ArrayLike,
-    ArrayT,
-    Route,
-    UprightFormat,
-    checks,
-    selection,
-    shape_error,
-    specs,
-)
+from boxops._dispatch import Route, checks, selection, shape_error, specs
+from boxops._dispatch.annotations import Array, ArrayLike, ArrayT, UprightFormat
 from boxops._dispatch.wrappers import Match
 from boxops.coding.distances import as_cells
 

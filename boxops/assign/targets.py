@@ -9,18 +9,8 @@ from typing import Any
 import numpy as np
 
 from boxops._backends import validation
-from boxops._dispatch import (
-    Array,
-    ArrayLike,
-    ArrayT,
-    Route,
-    Signature,
-    UprightFormat,
-    checks,
-    selection,
-    shape_error,
-    specs,
-)
+from boxops._dispatch import Route, Signature, checks, selection, shape_error, specs
+from boxops._dispatch.annotations import Array, ArrayLike, ArrayT, UprightFormat
 from boxops._dispatch.wrappers import Match, unwrap
 
 from ._ground_truth import GroundTruth, run_with_ground_truth

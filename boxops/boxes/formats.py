@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from boxops._dispatch import Array, ArrayLike, ArrayT, Format, Route, Signature, specs
+from boxops._dispatch import Route, Signature, specs
+from boxops._dispatch.annotations import Array, ArrayLike, ArrayT, Format
 from boxops._formulas.formats import CONVERSIONS, FORMATS
 from boxops._formulas.outlines import HULLS
 from boxops._formulas.rotation import ROTATED_CONVERSIONS, ROTATED_FORMATS, UPRIGHT_EQUIVALENT

@@ -4,18 +4,8 @@ from __future__ import annotations
 
 from typing import Any
 
-from boxops._dispatch import (
-    Array,
-    ArrayLike,
-    ArrayT,
-    Format,
-    Route,
-    Signature,
-    UprightFormat,
-    checks,
-    selection,
-    specs,
-)
+from boxops._dispatch import Route, Signature, checks, selection, specs
+from boxops._dispatch.annotations import Array, ArrayLike, ArrayT, Format, UprightFormat
 from boxops._formulas import basics
 from boxops._formulas.outlines import AREAS
 

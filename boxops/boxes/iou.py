@@ -3,17 +3,8 @@
 from __future__ import annotations
 
 from boxops._backends.validation import result_shape
-from boxops._dispatch import (
-    Array,
-    ArrayLike,
-    ArrayT,
-    Format,
-    Route,
-    Signature,
-    UprightFormat,
-    checks,
-    specs,
-)
+from boxops._dispatch import Route, Signature, checks, specs
+from boxops._dispatch.annotations import Array, ArrayLike, ArrayT, Format, UprightFormat
 from boxops._formulas.overlap import CIOU, DIOU, GIOU, IOA, IOU, Measure
 from boxops._formulas.rotation import ROTATED_FORMATS
 

@@ -8,16 +8,8 @@ from typing import Literal, TypeAlias
 import numpy as np
 
 from boxops._backends.validation import result_shape
-from boxops._dispatch import (
-    Array,
-    ArrayLike,
-    ArrayT,
-    Route,
-    Signature,
-    UprightFormat,
-    checks,
-    specs,
-)
+from boxops._dispatch import Route, Signature, checks, specs
+from boxops._dispatch.annotations import Array, ArrayLike, ArrayT, UprightFormat
 from boxops._formulas.overlap import CIOU, DIOU, GIOU, Measure
 
 Reduction: TypeAlias = Literal["none", "mean", "sum"]

@@ -6,17 +6,8 @@ import math
 from dataclasses import dataclass, replace
 from typing import Any, Literal
 
-from boxops._dispatch import (
-    Array,
-    ArrayLike,
-    ArrayT,
-    Route,
-    Signature,
-    Size,
-    checks,
-    shape_error,
-    specs,
-)
+from boxops._dispatch import Route, Signature, checks, shape_error, specs
+from boxops._dispatch.annotations import Array, ArrayLike, ArrayT, Size
 from boxops._formulas import basics
 
 _COORDINATES = Signature("to_image", {"coordinates": replace(specs.NUMBERS, reads_spaced=True)})
@@ -48,10 +39,7 @@ class Resize:
     padding: tuple[int, int, int, int]
 
     def __init__(
-        self,
-        image_size: Size,
-        input_size: Size,
-        mode: Literal["stretch", "top_left", "center"],
+        self, image_size: Size, input_size: Size, mode: Literal["stretch", "top_left", "center"]
     ) -> None:
         checks.choice("mode", mode, ("stretch", "top_left", "center"))
         height, width = checks.pixel_size("image_size", image_size)

@@ -11,17 +11,8 @@ import numpy as np
 
 from boxops._backends import validation
 from boxops._backends.protocol import Backend
-from boxops._dispatch import (
-    Array,
-    ArrayLike,
-    ArrayT,
-    Format,
-    Route,
-    Signature,
-    checks,
-    selection,
-    specs,
-)
+from boxops._dispatch import Route, Signature, checks, selection, specs
+from boxops._dispatch.annotations import Array, ArrayLike, ArrayT, Format
 
 from .iou import box_iou
 

@@ -8,18 +8,8 @@ from typing import Any
 import numpy as np
 
 from boxops._backends.validation import result_shape
-from boxops._dispatch import (
-    NUMPY_ROUTE,
-    Array,
-    ArrayLike,
-    ArrayT,
-    Route,
-    Signature,
-    UprightFormat,
-    checks,
-    shape_error,
-    specs,
-)
+from boxops._dispatch import NUMPY_ROUTE, Route, Signature, checks, shape_error, specs
+from boxops._dispatch.annotations import Array, ArrayLike, ArrayT, UprightFormat
 from boxops._formulas import coding
 
 from .offsets import paired_shape

@@ -6,16 +6,8 @@ import math
 from collections.abc import Sequence
 
 from boxops._backends.validation import result_shape
-from boxops._dispatch import (
-    Array,
-    ArrayLike,
-    ArrayT,
-    Route,
-    Signature,
-    UprightFormat,
-    checks,
-    specs,
-)
+from boxops._dispatch import Route, Signature, checks, specs
+from boxops._dispatch.annotations import Array, ArrayLike, ArrayT, UprightFormat
 from boxops._formulas import coding
 
 # The inverse of SSD's "variances" (0.1, 0.1, 0.2, 0.2), which bring offsets near unit spread.

@@ -6,7 +6,8 @@ from collections.abc import Sequence
 from typing import Any, Unpack
 
 from boxops import _formulas as formulas
-from boxops._dispatch import ArrayLike, checks, selection
+from boxops._dispatch import checks, selection
+from boxops._dispatch.annotations import ArrayLike
 from boxops.coding import offsets as coding
 
 from . import layouts

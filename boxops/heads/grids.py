@@ -7,7 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from boxops._dispatch import Array, checks
+from boxops._dispatch import checks
+from boxops._dispatch.annotations import Array
 from boxops.anchors.grids import anchor_points
 from boxops.boxes.formats import box_convert
 from boxops.coding.distances import as_cells

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from boxops._dispatch import Array, checks
+from boxops._dispatch import checks
+from boxops._dispatch.annotations import Array
 
 from .outputs import Output
 from .pipeline import Selection

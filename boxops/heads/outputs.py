@@ -4,7 +4,8 @@ from __future__ import annotations
 
 from typing import Any, TypeAlias
 
-from boxops._dispatch import Array, ArrayLike, Route, Signature, checks, shape_error, specs
+from boxops._dispatch import Route, Signature, checks, shape_error, specs
+from boxops._dispatch.annotations import Array, ArrayLike
 from boxops._dispatch.wrappers import Quantized, unwrap
 
 COLUMNS = "logits", "objectness", "centerness"

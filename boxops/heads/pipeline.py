@@ -13,8 +13,6 @@ from boxops import _formulas as formulas
 from boxops._backends.threadpool import workers
 from boxops._dispatch import (
     NUMPY_ROUTE,
-    Array,
-    ArrayLike,
     Route,
     Signature,
     checks,
@@ -23,6 +21,7 @@ from boxops._dispatch import (
     shape_error,
     specs,
 )
+from boxops._dispatch.annotations import Array, ArrayLike
 from boxops._dispatch.convert import gather
 from boxops._dispatch.wrappers import unwrap
 from boxops.boxes.resize import Resize, rescale_points, rescale_rotated, way_back

@@ -8,7 +8,8 @@ from typing import Any, NamedTuple, NoReturn
 import numpy as np
 
 from boxops._backends.protocol import PROBABILITY_SLACK, Screen
-from boxops._dispatch import Array, Route, checks, host_copy
+from boxops._dispatch import Route, checks, host_copy
+from boxops._dispatch.annotations import Array
 from boxops._dispatch.dtypes import plain
 from boxops._formulas.activations import sigmoid, softmax
 

@@ -7,7 +7,8 @@ from collections.abc import Sequence
 from typing import Any, Unpack
 
 from boxops import _formulas as formulas
-from boxops._dispatch import Array, ArrayLike, Route, checks, selection
+from boxops._dispatch import Route, checks, selection
+from boxops._dispatch.annotations import Array, ArrayLike
 from boxops.coding import offsets as coding
 
 from . import grids, layouts

@@ -9,18 +9,8 @@ import numpy as np
 from numpy import ndarray
 
 from boxops._backends.validation import MAX_BOXES
-from boxops._dispatch import (
-    NUMPY_ROUTE,
-    Array,
-    ArrayLike,
-    ArrayT,
-    Format,
-    Route,
-    Signature,
-    checks,
-    selection,
-    specs,
-)
+from boxops._dispatch import NUMPY_ROUTE, Route, Signature, checks, selection, specs
+from boxops._dispatch.annotations import Array, ArrayLike, ArrayT, Format
 from boxops._formulas.formats import FORMATS
 
 Metric: TypeAlias = Literal["iou", "diou", "ios"]
@@ -98,9 +88,17 @@ def nms(
         )
         if kept is not None:
             return kept
-    return _run(_NMS, (boxes, scores), iou_threshold, score_threshold, max_output, fmt, metric)
+    return _nms_of_any_input(boxes, scores, iou_threshold, score_threshold, max_output, fmt, metric)
 
 
+@selection
+def _nms_of_any_input(boxes: Array, scores: Array, *settings: Any) -> Array:
+    return _NMS.in_format(settings[3]).run(
+        lambda route, boxes, scores: _suppress(route, boxes, scores, None, *settings), boxes, scores
+    )
+
+
+@selection
 def batched_nms(
     boxes: ArrayLike[ArrayT],
     scores: ArrayLike[ArrayT],
@@ -132,16 +130,13 @@ def batched_nms(
         >>> boxops.batched_nms([[0, 0, 9, 9]] * 3, [0.7, 0.8, 0.9], [0, 1, 1], 0.5).tolist()
         [2, 0]
     """
-    arrays = boxes, scores, idxs
-    return _run(_BATCHED_NMS, arrays, iou_threshold, score_threshold, max_output, fmt, metric)
 
+    def suppress(route: Route, boxes: Array, scores: Array, idxs: Array) -> Array:
+        return _suppress(
+            route, boxes, scores, idxs, iou_threshold, score_threshold, max_output, fmt, metric
+        )
 
-@selection
-def _run(signature: Signature, arrays: tuple[Any, ...], *settings: Any) -> Array:
-    def suppress(route: Route, boxes: Array, scores: Array, idxs: Array = None) -> Array:
-        return _suppress(route, boxes, scores, idxs, *settings)
-
-    return signature.in_format(settings[3]).run(suppress, *arrays)
+    return _BATCHED_NMS.in_format(fmt).run(suppress, boxes, scores, idxs)
 
 
 def _suppress(

@@ -4,17 +4,8 @@ from __future__ import annotations
 
 from typing import Any, Literal, TypeAlias
 
-from boxops._dispatch import (
-    Array,
-    ArrayLike,
-    ArrayT,
-    Route,
-    Signature,
-    UprightFormat,
-    checks,
-    selection,
-    specs,
-)
+from boxops._dispatch import Route, Signature, checks, selection, specs
+from boxops._dispatch.annotations import Array, ArrayLike, ArrayT, UprightFormat
 
 Method: TypeAlias = Literal["gaussian", "linear"]
 CANDIDATES = {"boxes": specs.BOX_LIST, "scores": specs.WORKING_SCORES, "idxs": specs.OPTIONAL_IDS}

@@ -9,17 +9,8 @@ from typing import Any, Literal
 import numpy as np
 
 from boxops._backends import validation
-from boxops._dispatch import (
-    Array,
-    ArrayLike,
-    ArrayT,
-    Route,
-    Signature,
-    UprightFormat,
-    checks,
-    selection,
-    specs,
-)
+from boxops._dispatch import Route, Signature, checks, selection, specs
+from boxops._dispatch.annotations import Array, ArrayLike, ArrayT, UprightFormat
 
 from .soft import CANDIDATES
 

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from boxops._dispatch import Format
+from boxops._dispatch.annotations import Format
 from boxops.boxes.formats import box_convert, box_hull
 from boxops.boxes.geometry import box_area
 from boxops.boxes.iou import box_ioa, box_iou

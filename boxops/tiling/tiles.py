@@ -9,19 +9,8 @@ from typing import Any
 import numpy as np
 
 from boxops._backends import validation
-from boxops._dispatch import (
-    Array,
-    ArrayLike,
-    ArrayT,
-    Route,
-    Signature,
-    Size,
-    checks,
-    host_copy,
-    selection,
-    shape_error,
-    specs,
-)
+from boxops._dispatch import Route, Signature, checks, host_copy, selection, shape_error, specs
+from boxops._dispatch.annotations import Array, ArrayLike, ArrayT, Size
 from boxops._dispatch.creation import run_like
 from boxops.detections import EXTRAS, KEYPOINTS, Detections, format_of
 

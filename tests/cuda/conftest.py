@@ -32,7 +32,10 @@ def emulate(monkeypatch):
 
 
 @pytest.fixture(
-    params=["emulated", *(name for name in ("cupy", "torch-cuda") if name in LIBRARIES)]
+    params=[
+        pytest.param("emulated", marks=pytest.mark.slow),
+        *(name for name in ("cupy", "torch-cuda") if name in LIBRARIES),
+    ]
 )
 def cuda(request):
     """A library whose arrays go to the CUDA kernels."""

@@ -223,7 +223,7 @@ def test_batches(cuda, random, count, images):
     )
 
 
-@pytest.mark.parametrize("function", calls.CHOOSING)
+@pytest.mark.parametrize("function", calls.SELECTION)
 def test_each_bad_array_is_named(cuda, function):
     for place, name in enumerate(calls.names(function)):
         arguments = calls.arguments(function, np.copy)

@@ -158,7 +158,7 @@ def _pairwise_kernel(kind: Measure, downward: bool) -> Callable[..., None]:
 def pairwise(measure: Measure, boxes1: Any, boxes2: Any, eps: float, shape: tuple[int, ...]) -> Any:
     """A measure of (..., N, 4) against (..., M, 4), for a result of the given shape."""
     out = np.empty(shape, boxes1.dtype)
-    rows, columns = shape[-2:]
+    rows, columns = shape[-2], shape[-1]
     if len(shape) == 2:
         images, first, second = 1, boxes1[None], boxes2[None]
     else:

@@ -68,10 +68,14 @@ def map_boxes(
     formula: Formula, inputs: tuple[Any, ...], constants: tuple[float, ...], shape: tuple[int, ...]
 ) -> Any:
     """Apply a formula to one or two arrays of boxes, for a result of the given shape."""
-    count, first, second = as_cycles(np, inputs)
+    first, second = inputs[0], inputs[-1]
+    count = len(first)
+    if not (first.ndim == second.ndim == 2 and len(second) == count):
+        count, first, second = as_cycles(np, inputs)
     out = np.empty(shape, first.dtype)
-    kernel = _map_kernel(formula, len(inputs) == 2, len(constants))[first.dtype]
-    nanoseconds = count * (0.3 if len(inputs) == 1 else 1 + len(constants) / 4)
+    paired = len(inputs) == 2
+    kernel = _map_kernel(formula, paired, len(constants))[first.dtype]
+    nanoseconds = count * (1 + len(constants) / 4 if paired else 0.3)
     workers.split(kernel, count, nanoseconds, first, second, constants, out.ravel())
     return out
 
