@@ -7,6 +7,7 @@ import ensemble_boxes
 import numpy as np
 import torch
 from ultralytics.utils.nms import non_max_suppression
+from ultralytics.utils.ops import process_mask_native
 
 import boxops
 
@@ -41,7 +42,7 @@ def _as_yolov8(raw):
 
 
 def heads(source):
-    for floor, target in (0.25, 4), (0.001, 20):
+    for floor, target in (0.25, 8), (0.001, 20):
         given = [(raw, floor) for raw in source.yolox()]
         ours = on_numpy(lambda raw, floor: boxops.heads.yolox(raw, 640, score_threshold=floor))
         peer = {"NumPy and OpenCV": on_numpy(_yolox_by_hand)}
@@ -75,12 +76,130 @@ def heads(source):
     peer = {"NumPy's max": on_numpy(lambda head, _: head[0, 4:].max(axis=0))}
     yield Case(
         "yolov8 at 640, score 0.25, against one read of the scores",
-        1 / 1.5,
+        1 / 1.15,
         given,
         ours,
         peer,
         "NumPy's max",
         lambda a, b: a[0].scores[0] == b.max(),
+    )
+    yield from _small_head()
+    yield from _masks()
+    yield from _levels(source)
+
+
+def _yolov8_by_hand(output):
+    best = output[4:].max(axis=0)
+    rows = np.flatnonzero(best > 0.25)
+    some, scores = output[:, rows].T, best[rows]
+    labels = some[:, 4:].argmax(axis=1)
+    boxes = np.hstack([some[:, :2] - some[:, 2:4] / 2, some[:, 2:4]])
+    kept = cv2.dnn.NMSBoxesBatched(boxes, scores, labels, 0.25, 0.45)
+    return rows[kept], boxes[kept], scores[kept], labels[kept]
+
+
+def _small_head():
+    random, given = np.random.default_rng(0), []
+    for _ in range(8):  # three objects, each found by four anchors
+        output = np.vstack([random.uniform(20, 300, (4, 2100)), random.random((18, 2100)) / 20])
+        for rows in random.choice(2100, (3, 4), replace=False):
+            output[:4, rows] = output[:4, rows[:1]] + random.normal(0, 1, (4, 4))
+            output[random.integers(4, 22), rows] = random.uniform(0.4, 0.9, 4)
+        given.append((output.astype("f"),))
+    peer = {"NumPy and OpenCV": on_numpy(_yolov8_by_hand)}
+    yield Case(
+        "yolov8 on (22, 2100)",
+        1.5,
+        given,
+        on_numpy(boxops.heads.yolov8),
+        peer,
+        *peer,
+        lambda a, b: same(a.indices, b[0]),
+    )
+
+
+def _masks():
+    random, fit = np.random.default_rng(0), boxops.Resize((1080, 1920), 640, "center")
+    centres, sizes = random.uniform([0, 140], [640, 500], (30, 2)), random.uniform(20, 180, (30, 2))
+    corners = boxops.box_convert(np.hstack([centres, sizes]), "cxcywh", "xyxy")
+    rows = np.c_[corners, np.linspace(0.9, 0.5, 30), np.zeros(30), random.normal(0, 1, (30, 32))]
+    maps = np.stack([cv2.blur(each, (9, 9)) for each in random.normal(0, 1, (32, 160, 160))])
+    given = [(rows.astype("f"), maps.astype("f"))]
+
+    def ours(rows, maps):
+        return boxops.heads.end_to_end(rows, prototypes=maps, resize=fit).masks
+
+    def theirs(rows, maps):
+        boxes = torch.from_numpy(boxops.heads.end_to_end(rows, resize=fit).boxes)
+        return partial(
+            process_mask_native,
+            torch.from_numpy(maps),
+            torch.from_numpy(rows[:, 6:]),
+            boxes,
+            (1080, 1920),
+        )
+
+    def agree(a, b):
+        return (np.asarray(a) != b.numpy()).sum() <= 1e-3 * b.sum()
+
+    for name, target, call in (
+        ("", 200, ours),
+        (", as one array", 80, lambda *a: np.asarray(ours(*a))),
+    ):
+        yield Case(
+            f"30 masks at 1080p{name}",
+            target,
+            given,
+            on_numpy(call),
+            {"ultralytics": theirs},
+            "ultralytics",
+            agree,
+        )
+
+
+def _levels(source):
+    def quantised(rows):
+        """int8 levels, channels first, each with a scale of its own."""
+        parts = zip(np.split(rows, [6400, 8000]), (80, 40, 20), (0.1, 0.11, 0.12), strict=True)
+        return [
+            boxops.heads.Quantized(
+                np.round(part.T / scale)
+                .clip(-128, 127)
+                .astype("i1", "C")
+                .reshape(1, -1, side, side),
+                scale,
+                0,
+            )
+            for part, side, scale in parts
+        ]
+
+    def joined(*lists):
+        floats = (
+            [
+                level.values.reshape(1, level.values.shape[1], -1) * np.float32(level.scale)
+                for level in each
+            ]
+            for each in lists
+        )
+        boxes, scores = (np.concatenate(each, axis=2).swapaxes(1, 2) for each in floats)
+        return boxops.heads.fcos(boxes, scores, 640, activation="sigmoid")
+
+    given, random = [], np.random.default_rng(0)
+    for raw in source.yolox():
+        shares = (raw[:, 5:] * raw[:, 4:5]).clip(1e-6, 1 - 1e-6)
+        given.append(
+            (quantised(random.normal(0, 2, (8400, 64))), quantised(np.log(shares / (1 - shares))))
+        )
+    peer = {"dequantising, joining and fcos": on_numpy(joined)}
+    ours = on_numpy(lambda *lists: boxops.heads.yolov8_levels(*lists, 640))
+    yield Case(
+        "int8 levels at 640",
+        4,
+        given,
+        ours,
+        peer,
+        *peer,
+        lambda a, b: same(a[0].indices, b[0].indices),
     )
 
 

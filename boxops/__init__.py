@@ -11,6 +11,7 @@ from .boxes.formats import box_convert, box_hull
 from .boxes.geometry import box_area, clip_boxes_to_image, masks_to_boxes, remove_small_boxes
 from .boxes.iou import box_ioa, box_iou, complete_box_iou, distance_box_iou, generalized_box_iou
 from .boxes.losses import complete_box_iou_loss, distance_box_iou_loss, generalized_box_iou_loss
+from .boxes.masks import Masks
 from .boxes.resize import Resize
 from .boxes.sparse import overlapping_pairs
 from .coding.distances import decode_distances, dfl_decode, dfl_targets, encode_distances
@@ -40,6 +41,7 @@ __all__ = [
     "IGNORE",
     "Coverage",
     "Detections",
+    "Masks",
     "Match",
     "Resize",
     "anchor_coverage",
@@ -102,5 +104,5 @@ __all__ = [
 ]
 
 # Pickles name a class by its module, which must outlast any move of its file.
-for _public in Coverage, Detections, Match, Resize:
+for _public in Coverage, Detections, Masks, Match, Resize:
     _public.__module__ = __name__

@@ -17,10 +17,11 @@ from boxops._dispatch import Route, Signature, checks, raise_invalid, selection,
 from boxops._dispatch.annotations import Array, ArrayLike, ArrayT
 from boxops._formulas import basics
 from boxops._formulas.formats import CONVERSIONS
+from boxops.heads import outputs
 from boxops.heads.options import Settings
-from boxops.heads.outputs import Output, enter
-from boxops.heads.pipeline import Selection
-from boxops.heads.scoring import Scoring
+from boxops.heads.outputs import Output, RawOutput
+from boxops.heads.pipeline import FROM_CENTRES, Passing
+from boxops.heads.scores import Scoring
 from boxops.heads.yolo import with_angles
 
 __all__ = ["NMSBoxes", "NMSBoxesBatched", "non_max_suppression", "onnx_nms"]
@@ -30,6 +31,7 @@ _OPENCV = Signature("NMSBoxes", _CANDIDATES, same_length=True)
 _OPENCV_BATCHED = Signature(
     "NMSBoxesBatched", _CANDIDATES | {"class_ids": specs.CLASS_IDS}, same_length=True
 )
+_ULTRALYTICS = outputs.signature("non_max_suppression", "prediction")
 _ONNX = Signature("onnx_nms", {"boxes": specs.NUMBERS, "scores": specs.OUTPUT})
 
 
@@ -195,7 +197,7 @@ def onnx_nms(
 
 @selection
 def non_max_suppression(
-    prediction: Any,
+    prediction: RawOutput[ArrayT],
     conf_thres: float = 0.25,
     iou_thres: float = 0.45,
     classes: Sequence[int] | None = None,
@@ -209,11 +211,33 @@ def non_max_suppression(
     rotated: bool = False,
     end2end: bool = False,
     return_idxs: bool = False,
-) -> Any:
-    """ultralytics' call: for each image of `(B, 4 + nc + extra, N)`, rows of box, score and class.
+) -> list[ArrayT] | Any:
+    """ultralytics' `non_max_suppression`.
 
-    Extra channels follow in each row. `max_time_img` and `max_wh` are not needed, and not used.
-    With `rotated`, boxes stay cxcywh, the last channel is the angle, and NMS is greedy and exact.
+    Args:
+        prediction: `(B, 4 + nc + extra, N)`, with cxcywh boxes.
+        conf_thres: Only scores above this take part.
+        iou_thres: The IoU above which a box is suppressed.
+        classes: If given, report only these.
+        agnostic: Let boxes of different classes suppress each other.
+        multi_label: Report every class of an anchor that passes.
+        max_det: Keep at most so many for each image.
+        nc: The number of classes, if extra channels follow them.
+        max_time_img: Not used: no batch is cut short.
+        max_nms: Only so many of each image's best candidates take part.
+        max_wh: Not used: classes are compared by id.
+        rotated: The last channel is an angle. Boxes stay cxcywh, and NMS is greedy and exact.
+        end2end: `prediction` is final rows `(B, N, 6 + extra)`, which are only filtered.
+        return_idxs: Also return the anchors that the rows came from.
+
+    Returns:
+        For each image `(K, 6 + extra)` rows of xyxy box, score, class and extra channels. With
+        `return_idxs`, that list and a list of int64 `(K,)`.
+
+    Example:
+        >>> from boxops import dropin
+        >>> dropin.non_max_suppression([[[5.0], [5], [4], [2], [0.75]]])[0].tolist()
+        [[3.0, 4.0, 7.0, 6.0, 0.75, 0.0]]
     """
     if (
         isinstance(prediction, list | tuple)
@@ -226,27 +250,35 @@ def non_max_suppression(
         checks.number("iou_thres", iou_thres, 0, 1),
     )
     max_det, max_nms = checks.count("max_det", max_det), checks.count("max_nms", max_nms)
-    settings = Settings(conf_thres, iou_thres, agnostic, multi_label, classes, max_det)
-    route, (stored,) = enter(prediction=prediction)
-    if not stored.batched:
-        raise stored.error("(B, 4 + nc + extra, N)")
-    with route.in_scope():
+    settings = Settings(
+        "non_max_suppression", conf_thres, iou_thres, agnostic, multi_label, classes, max_det
+    )
+
+    def suppress(route: Route, stored: Output) -> Any:
+        if not stored.batched:
+            raise stored.error("(B, 4 + nc + extra, N)")
         if end2end or stored.values.shape[2] == 6:
-            results = [
-                _filtered(route, rows, settings) for rows in stored.meaning(route.xp, stored.values)
-            ]
+            rows = route.xp.arange(stored.values.shape[1], device=stored.values.device)
+            images = (stored.values[image : image + 1] for image in range(len(stored.values)))
+            tables = (
+                route.backend.take_rows(each, None, rows, stored.zero, stored.scale)
+                for each in images
+            )
+            results = [_filtered(route, table, settings) for table in tables]
         else:
             results = _suppressed(
                 route, stored.viewed(stored.values.swapaxes(1, 2)), settings, nc, max_nms, rotated
             )
-    tables, indices = ([route.restored(each[part]) for each in results] for part in (0, 1))
-    return (tables, indices) if return_idxs else tables
+        found, indices = ([each[part] for each in results] for part in (0, 1))
+        return (found, indices) if return_idxs else found
+
+    return outputs.run(_ULTRALYTICS, suppress, prediction)
 
 
 def _filtered(route: Route, rows: Array, settings: Settings) -> tuple[Array, Array]:
     if rows.shape[1] < 6:
         raise shape_error("prediction", "(B, N, 6 or more) for an end-to-end model", rows.shape)
-    xp, wanted = route.xp, rows[:, 4] > settings.floor
+    xp, wanted = route.xp, rows[:, 4] > settings.score_threshold
     if xp.any(xp.isnan(rows[:, 4]) | (wanted & ~xp.all(xp.isfinite(rows[:, :4]), axis=1))):
         raise_invalid(
             (validation.ordered_scores, "prediction's scores", rows[:, 4]),
@@ -256,7 +288,7 @@ def _filtered(route: Route, rows: Array, settings: Settings) -> tuple[Array, Arr
         wanted &= xp.isin(
             rows[:, 5], xp.asarray(settings.classes, dtype=rows.dtype, device=rows.device)
         )
-    places = xp.nonzero(wanted)[0][: settings.cap]
+    places = xp.nonzero(wanted)[0][: settings.max_detections]
     return rows[places], places
 
 
@@ -268,15 +300,10 @@ def _suppressed(
         raise ValueError(f"nc is {nc}, but prediction has room for {head.values.shape[2] - 4}")
     if rotated and end == head.values.shape[2]:
         raise ValueError("rotated needs nc, the number of classes that come before the angle")
-    unwrapped = Route(route.kind, xp, route.backend)
-    found = Selection(unwrapped, Scoring(head.columns(4, end), bounded=False), settings)
+    found = Passing(route, settings, Scoring(bounded=False), head.columns(4, end))
     found.keep_best(max_nms)
     sized, extras, results = found.take(head.columns(0, 4)), found.take(head.columns(end)), []
-    boxes = (
-        with_angles(route, sized, extras[:, -1:])
-        if rotated
-        else found.apply(CONVERSIONS["cxcywh", "xyxy"], sized)
-    )
+    boxes = with_angles(xp, sized, extras[:, -1:]) if rotated else found.apply(FROM_CENTRES, sized)
     for each in found.finish(boxes, extras=extras):
         labels = xp.astype(each.labels, each.boxes.dtype)
         columns = [each.boxes[:, :4], each.scores[:, None], labels[:, None], each.extras]

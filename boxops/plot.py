@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from itertools import cycle, islice, zip_longest
 from typing import TYPE_CHECKING, Any
 
@@ -11,11 +11,13 @@ import numpy as np
 from boxops._dispatch import checks, host_copy, shape_error
 from boxops._dispatch.annotations import ArrayLike, Format
 from boxops.boxes.formats import box_convert
+from boxops.boxes.masks import Masks
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
     from matplotlib.patches import Polygon, Rectangle
 
+MASK_OPACITY = 0.45
 DEFAULT_COLORS = ("b", "g", "r", "m", "c")  # the book's, whose text refers to them
 
 
@@ -99,6 +101,17 @@ def show_bboxes(
                 parse_math=False,
                 usetex=False,
             )
+
+
+def show_masks(axes: Axes, masks: Masks, colors: Sequence[Any]) -> None:
+    """Tint each mask's pixels, and leave the limits of the axes as they are."""
+    for crop, (x, y), color in zip(masks.crops, masks.origins.tolist(), colors, strict=True):
+        if crop.size:
+            extent = x - 0.5, x + crop.shape[1] - 0.5, y + crop.shape[0] - 0.5, y - 0.5
+            image = _matplotlib("image").AxesImage(axes, origin="upper", extent=extent)
+            tint = np.array(_matplotlib("colors").to_rgba(color, MASK_OPACITY)) * 255
+            image.set_data(crop[..., None] * tint.astype(np.uint8))
+            axes.add_image(image)
 
 
 def _listed(labels: Any) -> Iterable[Any]:

@@ -134,7 +134,9 @@ def _warm_variants(boxes: Any) -> None:
 def _warm_heads(dtype: str) -> None:
     for stored, order in product((dtype, "float16", "uint8", "int8"), "CF"):
         output = heads.Quantized(np.ones((21, 6), stored, order), 1, 0)  # type: ignore[call-overload]
-        heads.select(output)
+        heads.select(output).take(output)
+        maps = heads.Quantized(np.ones((1, 2, 2), stored), 1, 0)
+        heads.end_to_end([[0.0, 0, 8, 8, 1, 0, 1]], fmt="xyxy", prototypes=maps)
         heads.select(output, objectness=output[:, 0])
         heads.select(output, activation="softmax", background=0)
     for clip in True, False:

@@ -3,6 +3,7 @@
 import dataclasses
 import functools
 import inspect
+from itertools import pairwise
 
 import numpy as np
 
@@ -77,6 +78,7 @@ ON_HOST = {
 ANCHOR_ROWS, PYRAMID = np.r_[BOXES, OTHERS][:21], ([4, (2, 3)], [8, 16])
 ROWS = np.c_[ANCHOR_ROWS, _random.integers(0, 2, (21, 3))]  # a head for an input of 32 x 32
 CELL_ROWS = np.c_[ROWS[:, :4] % 2, ROWS[:, 4:]]
+LOGITS = 2 * ROWS[:, 4:] * [1, 1, 0]
 SIZED, FIT = boxops.box_convert(BOXES, "xyxy", "xywh"), boxops.Resize((72, 128), 64, "center")
 
 
@@ -108,11 +110,33 @@ def _seeded(function):
     return _adapted(function, functools.partial(function, seed=0))
 
 
-def _head(function):
+def _head(function, **settings):
     def call(*given):  # integers are only taken with a scale
-        return function(*(x if isinstance(x, int) else heads.Quantized(x, 1, 0) for x in given))
+        return function(
+            *(x if isinstance(x, int) else heads.Quantized(x, 1, 0) for x in given), **settings
+        )
 
     return _adapted(function, call)
+
+
+def _levels(function, counts, call):
+    """The head of an input of 32 x 32, with the rows of each array cut into levels."""
+    edges = np.cumsum([0, *counts])
+
+    def cut(array):
+        if array is None or not hasattr(array, "shape"):
+            return [heads.Quantized(array and array[a:b], 1, 0) for a, b in pairwise(edges)]
+        return [heads.Quantized(array[a:b, ...], 1, 0) for a, b in pairwise(edges)]
+
+    return _adapted(
+        function, lambda *given: call(*map(cut, given)), "(boxes|levels|scores|cls|outputs)"
+    )
+
+
+def _end_to_end(rows, maps):
+    given = heads.Quantized(rows, 1, 0), heads.Quantized(maps, 1, 0)
+    found = heads.end_to_end(given[0], prototypes=given[1])
+    return found.boxes, found.labels, found.extras + found.masks.areas.tolist()[0]
 
 
 def _select(scores, boxes):
@@ -144,13 +168,46 @@ OTHER = {
     _generator(boxops.anchor_points, *PYRAMID): (BOXES,),
     _generator(boxops.tile_grid, 100, 64, 8): (BOXES,),
     _head(heads.yolox): (CELL_ROWS, 32),
-    _head(heads.yolov5): (ROWS,),
+    _head(heads.yolov5, layout="channels_last"): (ROWS,),
     _head(heads.yolov8): (ROWS.T.copy(),),
     _head(heads.yolov8_obb): (ROWS.T.copy(),),
     _head(heads.ssd): (CELL_ROWS[:, :4].copy(), ROWS[:, 4:].copy(), ANCHOR_ROWS),
     _head(heads.fcos): (ANCHOR_ROWS, ROWS[:, 4:].copy(), 32),
     _head(heads.blazeface): (ROWS[:, :6].copy(), ROWS[:, 6].copy(), CELL_ROWS[:, :2].copy(), 32),
-    _head(heads.detr): (ROWS[:, 4:].copy(), CELL_ROWS[:, :4].copy()),
+    _head(heads.detr, activation="softmax"): (ROWS[:, 4:].copy(), CELL_ROWS[:, :4].copy()),
+    _head(heads.rtdetr): (LOGITS, CELL_ROWS[:, :4].copy()),
+    _head(heads.retinanet): (
+        np.tile(CELL_ROWS[:, :4], (10, 1))[:207],
+        np.tile(LOGITS, (10, 1))[:207],
+        32,
+    ),
+    _head(heads.torchvision_fcos): (
+        np.r_[ANCHOR_ROWS, BOXES[:2]],
+        np.r_[LOGITS, LOGITS[:2]],
+        np.ones((23, 1)),
+        32,
+    ),
+    _adapted(heads.end_to_end, _end_to_end): (
+        np.c_[ROWS[:, :5], ROWS[:, 5:], ROWS[:, 4]],
+        OFFSETS.repeat(8, 1).repeat(3, 0).reshape(2, 24, 24),
+    ),
+    _levels(heads.yolov8_levels, (16, 4, 1), lambda *a: heads.yolov8_levels(*a, 32)): (
+        ANCHOR_ROWS,
+        LOGITS,
+    ),
+    _levels(
+        heads.yolov5_levels,
+        (16, 4, 1),
+        lambda a: heads.yolov5_levels(a, [[8, 8], [16, 24], [40, 32]], 32),
+    ): (np.c_[CELL_ROWS[:, :4], LOGITS],),
+    _levels(heads.scrfd, (32, 8, 2), lambda a, b: heads.scrfd(a + b, 32)): (
+        np.tile(ROWS[:, 4:5], (2, 1)),
+        np.tile(ANCHOR_ROWS, (2, 1)),
+    ),
+    _levels(heads.yunet, (16, 4, 1), lambda a, b: heads.yunet(a + a + b, 32)): (
+        ROWS[:, 4:5].copy(),
+        CELL_ROWS[:, :4].copy(),
+    ),
     _adapted(heads.select, _select): (ROWS[:, 4:].copy(), ANCHOR_ROWS),
     _adapted(dropin.non_max_suppression, _ultralytics): (ROWS.T[None].copy(),),
     dropin.NMSBoxes: (SIZED, SCORES, 0.5, 0.1),
@@ -163,7 +220,14 @@ ALL = BASIC | OTHER
 
 def computing_functions():
     """All public functions but those for drawing and for settings."""
-    apart = {"bbox_to_rect", "show_bboxes", "get_num_threads", "set_num_threads", "warmup"}
+    apart = {
+        "bbox_to_rect",
+        "show_bboxes",
+        "get_num_threads",
+        "set_num_threads",
+        "warmup",
+        "from_metadata",
+    }
     return {boxops.Resize.to_image, boxops.Resize.to_input} | {
         function
         for module in (boxops, heads, dropin)

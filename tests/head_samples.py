@@ -33,7 +33,11 @@ def sample(family, random, images=2, classes=11):
     if family == "yolov5":
         return heads.yolov5, (np.dstack([pixels, uniform(1), probabilities]),), {}
     if family == "yolov8":
-        output = np.dstack([pixels, probabilities, uniform(6, 60)]).swapaxes(1, 2).copy()
+        output = (
+            np.dstack([pixels, probabilities, uniform(6) * np.float32([60, 60, 1] * 2)])
+            .swapaxes(1, 2)
+            .copy()
+        )
         return heads.yolov8, (output,), {"num_classes": classes}
     if family == "ssd":
         return heads.ssd, (normal(4), normal(classes + 1, 2), ANCHORS), {"activation": "softmax"}
@@ -70,7 +74,8 @@ def decoded(family, arguments, keywords, image):
         boxes = _corners((first[:, :2] + cell) * stride, np.exp(first[:, 2:4]) * stride)
         return boxes, first[:, 5:] * first[:, 4:5], None
     if family == "yolov5":
-        return _corners(first[:, :2], first[:, 2:4]), first[:, 5:] * first[:, 4:5], None
+        classes = first[:, 5:] if first.shape[1] > 6 else 1  # one class is not trained
+        return _corners(first[:, :2], first[:, 2:4]), classes * first[:, 4:5], None
     if family == "yolov8":
         return _corners(first[:2].T, first[2:4].T), first[4:-6].T, first[-6:].T.reshape(-1, 2, 3)
     second = arguments[1][image]

@@ -15,9 +15,16 @@ from . import calls
 from .calls import BOXES, LABELS, OTHERS, parts
 
 DOCS = Path(__file__).parents[1] / "docs"
-WITH_FMT = [f for f in calls.ALL if "fmt" in calls.names(f) and f is not boxops.box_hull]
+WITH_FMT = [
+    f
+    for f in calls.ALL
+    if "fmt" in calls.names(f)
+    and BY_FUNCTION[f.__name__].formats
+    and f.__name__ not in ("box_hull", "to_input")
+]
 GIVE_BOXES = {  # and which part of the result they are
     "clip_boxes_to_image": 0,
+    "to_image": 0,
     "decode_boxes": 0,
     "decode_distances": 0,
     "match_targets": 1,
@@ -38,7 +45,8 @@ def test_the_manuals_page_is_up_to_date():
 @pytest.mark.parametrize("function", calls.ALL)
 def test_formats_are_listed_where_a_function_takes_one(function):
     takes_one = bool({"fmt", "in_fmt"} & set(inspect.signature(function).parameters))
-    assert bool(BY_FUNCTION[function.__name__].formats) == takes_one
+    if ".heads." not in function.__module__:  # where `fmt` says how the model writes its boxes
+        assert bool(BY_FUNCTION[function.__name__].formats) == takes_one
 
 
 @pytest.mark.parametrize("function", calls.ALL)

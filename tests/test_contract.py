@@ -32,6 +32,7 @@ def test_every_public_name_is_in_the_table_or_known_to_be_apart():
         "IGNORE",
         "Coverage",
         "Detections",
+        "Masks",
         "Match",
         "Resize",
         "dropin",
@@ -262,5 +263,5 @@ def test_cpu_tensors_reach_the_kernels_without_a_copy(torch):
     from boxops.suppression.greedy import _NMS
 
     tensors = torch.tensor(BOXES), torch.tensor(SCORES)
-    arrays = _NMS.prepare(tensors)[1]
-    assert [array.ctypes.data for array in arrays] == [tensor.data_ptr() for tensor in tensors]
+    addresses = _NMS.run(lambda _, *arrays: [array.ctypes.data for array in arrays], *tensors)
+    assert addresses == [tensor.data_ptr() for tensor in tensors]

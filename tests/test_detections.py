@@ -1,14 +1,15 @@
 """`Detections` and `Resize`."""
 
 import json
+import types
 
 import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from numpy.testing import assert_allclose
+from numpy.testing import assert_allclose, assert_array_equal
 
-from boxops import Detections, Resize
+from boxops import Detections, Resize, box_convert, box_hull
 
 from .libraries import need
 
@@ -63,11 +64,107 @@ def test_drawing():
 
 
 @pytest.mark.filterwarnings("ignore")
-def test_the_line_for_supervision():
-    sv, found = need("supervision"), Detections(*FIELDS)
-    assert sv.Detections(
-        found.boxes, confidence=found.scores, class_id=found.labels
-    ).area.tolist() == [8, 64, 2]
+@pytest.mark.parametrize("rotated", [False, True])
+@pytest.mark.parametrize("count", [0, 3])
+def test_to_supervision_and_back(xp, random, rotated, count):
+    need("supervision")
+    boxes = np.c_[FIELDS[0], np.float32([90, 0, 30])] if rotated else FIELDS[0]
+    masks = random.random((3, 9, 12)) < 0.2
+    found = Detections(*map(xp.asarray, (boxes, *FIELDS[1:])), masks=masks)[:count]
+    theirs = found.to_supervision(["cat", "ant", "dog"])
+    assert theirs.data["class_name"].tolist() == ["dog", "cat", "dog"][:count]
+    assert_allclose(theirs.xyxy, box_hull(boxes, found.fmt)[:count])
+    back = Detections.from_supervision(theirs)
+    assert_allclose(back.boxes, box_convert(boxes, found.fmt, back.fmt)[:count], atol=1e-6)
+    for name, expected in zip(
+        ("scores", "labels", "indices", "keypoints"), FIELDS[1:], strict=True
+    ):
+        assert_array_equal(getattr(back, name), expected[:count], strict=True)
+    assert_array_equal(np.asarray(back.masks), masks[:count])
+
+
+def test_lists_become_arrays_of_the_other_fields_library(xp):
+    found = Detections(xp.asarray(FIELDS[0]), [0.75, 0.5, 0.25], [2.0, 0, 2])
+    assert xp.checked(found.labels).dtype == np.int64
+    assert xp.checked(found[found.scores > 0.3].labels).tolist() == [2, 0]
+    assert Detections([], [], []).boxes.shape == (0, 4)
+    with pytest.raises(ValueError, match="scores must have one entry for each of 3"):
+        Detections(xp.asarray(FIELDS[0]), [0.5], [0, 0, 0])
+
+
+def test_concat(xp, random):
+    masks = random.random((3, 5, 4)) < 0.5
+    found = Detections(*map(xp.asarray, FIELDS), masks=masks)
+    both = Detections.concat([found[2], Detections([], [], []), found[:2]])
+    assert xp.checked(both.indices).tolist() == [5, 7, 3]
+    assert_array_equal(xp.checked(both.boxes), FIELDS[0][[2, 0, 1]], strict=True)
+    assert_array_equal(np.asarray(both.masks), masks[[2, 0, 1]])
+    assert len(Detections.concat([])) == 0
+    with pytest.raises(TypeError, match=r"parts\[1\].keypoints"):
+        Detections.concat([found, Detections(*map(xp.asarray, FIELDS[:3]), masks=masks)])
+    with pytest.raises(ValueError, match=r"parts\[1\] has no masks"):
+        Detections.concat([found, Detections(*map(xp.asarray, FIELDS))])
+
+
+@pytest.mark.parametrize("label", [-1, 3])
+def test_a_label_without_an_entry_is_refused(label):
+    found, axes = Detections([[0, 0, 1, 1]], [1], [label]), types.SimpleNamespace()
+    with pytest.raises(ValueError, match=f"category_ids has no entry for the label {label}"):
+        found.to_coco(1, [1, 5, 9])
+    with pytest.raises(ValueError, match="class_names has no entry"):
+        found.draw(axes, ["a", "b", "c"])
+    assert found.to_coco(1, {label: 7})[0]["category_id"] == 7
+
+
+def test_one_name_and_float_labels_are_drawn():
+    axes, found = (
+        need("matplotlib.figure").Figure().subplots(),
+        Detections(*FIELDS[:2], np.zeros(3)),
+    )
+    found[0].draw(axes, "person")
+    found[1].draw(axes)
+    assert [text.get_text() for text in axes.texts] == ["person 0.75", "0 0.50"]
+    assert type(found.to_coco(1)[0]["category_id"]) is int
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("size", [(720, 1280), (333, 500), (1001, 17), (64, 96), (31, 47)])
+@pytest.mark.parametrize("mode", ["center", "top_left", "stretch"])
+@pytest.mark.parametrize("channels", [1, 3, 4])
+def test_apply_gives_ultralytics_pixels(random, size, mode, channels):
+    image = random.integers(0, 256, (*size, channels), np.uint8)
+    letterbox = need("ultralytics.data.augment").LetterBox(
+        (64, 96), center=mode == "center", scale_fill=mode == "stretch"
+    )
+    ours = Resize(size, (64, 96), mode).apply(image[::-1].copy()[::-1])
+    assert_array_equal(ours, letterbox(image=image), strict=True)
+
+
+def test_apply_refuses_another_image():
+    need("cv2")
+    with pytest.raises(ValueError, match=r"image must have shape \(9, 12\).*\(3, 9, 12\)"):
+        Resize((9, 12), 8, "center").apply(np.zeros((3, 9, 12), np.uint8))
+
+
+def test_a_pipelines_own_rounding():
+    resize = Resize((427, 640), 416, "top_left", resized_size=(277, 416))
+    assert Resize((427, 640), 416, "top_left").resized_size == (278, 416)
+    assert resize.padding == (0, 0, 0, 139)
+    assert_allclose(resize.to_image([416, 277]), [640, 427])
+    with pytest.raises(ValueError, match="resized_size"):
+        Resize((427, 640), 416, "top_left", resized_size=(427, 640))
+
+
+@pytest.mark.parametrize("fmt", ["cxcywhr", "xywhr", "xyxyxyxy"])
+def test_five_columns_need_their_format(xp, fmt):
+    resize = Resize((720, 1280), 640, "center")
+    for direction in resize.to_input, resize.to_image:
+        with pytest.raises(ValueError, match='fmt="cxcywhr"'):
+            xp.call(direction, np.array([[3.0, 10, 20, 110, 220]]))
+    given, expected = (
+        box_convert(box, "cxcywhr", fmt) for box in ([100, 60, 40, 20, 30], [50, 170, 20, 10, 30])
+    )
+    assert_allclose(xp.call(resize.to_input, given, fmt), expected)
 
 
 @pytest.mark.parametrize(

@@ -151,11 +151,15 @@ def tiny_yolov8(path):
             score = Reshape(mean, shape)
             output = Concat<axis = 1>(box, score)
         }""")
+    entries = {"task": "detect", "imgsz": "[64, 64]", "names": "{0: 'light'}"}
+    onnx.helper.set_model_props(model, entries)
+    need("cv2")
     onnx.save(model, path)
 
 
 @pytest.mark.slow
-def test_an_onnx_model_runs_where_torch_cannot_be_imported(tmp_path):
+@pytest.mark.parametrize("family", [[], ["--family", "yolov8"]])
+def test_an_onnx_model_runs_where_torch_cannot_be_imported(tmp_path, family):
     tiny_yolov8(tmp_path / "model.onnx")
     image = need("PIL.Image").new("RGB", (256, 128))
     image.paste("white", (60, 28, 132, 100))
@@ -164,7 +168,7 @@ def test_an_onnx_model_runs_where_torch_cannot_be_imported(tmp_path):
     printed = run(f"""
         import runpy, sys
         sys.modules["torch"] = None
-        sys.argv[1:] = {[*arguments[:2], "--picture", arguments[2]]!r}
+        sys.argv[1:] = {[*arguments[:2], *family, "--picture", arguments[2]]!r}
         runpy.run_path({str(ROOT / "examples/run_onnx.py")!r}, run_name="__main__")
         import matplotlib.pyplot
         (axes,) = matplotlib.pyplot.gcf().axes

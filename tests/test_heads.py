@@ -113,9 +113,11 @@ def test_results_are_mapped_into_the_image(random, family, clip):
         function(*arguments, **keywords, **more) for more in ({}, {"resize": resize, "clip": clip})
     )
     expected = resize.to_image(own.boxes * ([96, 64, 96, 64] if family in ("ssd", "detr") else 1))
-    assert_allclose(
-        mapped.boxes, expected.clip(0, [400, 100, 400, 100]) if clip else expected, atol=1e-3
-    )
+    if clip:
+        expected = expected.clip(0, [400, 100, 400, 100])
+        seen = boxops.box_area(expected) > 0
+        own, expected = own[seen], expected[seen]
+    assert_allclose(mapped.boxes, expected, atol=1e-3)
     if own.keypoints is not None:
         assert_allclose(mapped.keypoints, resize.to_image(own.keypoints), atol=1e-3)
 
@@ -233,3 +235,37 @@ def test_a_bad_centerness_is_named_beside_half_floats(kinds, bad):
     scores[0], centerness[5] = 0.9, bad
     with pytest.raises(ValueError, match=r"centerness .* row 5"):
         heads.fcos(np.ones((21, 4), "f"), scores, 32, centerness=centerness)
+
+
+METADATA = {"task": "detect", "imgsz": "[64, 96]", "names": "{0: 'a', 1: '$b'}"}
+
+
+def test_metadata_as_texts_or_values(random):
+    head = heads.from_metadata(METADATA)
+    assert head == heads.from_metadata({"task": "detect", "imgsz": SIZE, "names": ["a", "$b"]})
+    assert (head.input_size, head.class_names) == (SIZE, ["a", "$b"])
+    output = np.float32([[0.5, 0.5, 0.25, 0.5, 0.1, 0.9]] * 2)
+    old_rtdetr = heads.from_metadata(METADATA | {"description": "Ultralytics rtdetr-l model"})
+    assert old_rtdetr.resize_mode == "stretch"
+    assert old_rtdetr([output]).boxes.tolist() == [[0.375, 0.25, 0.625, 0.75]] * 2
+    with pytest.raises(ValueError, match="detect model with 2 classes"):
+        head([np.zeros((1, 84, ROWS))])
+    with pytest.raises(ValueError, match="do not fit the input"):
+        head([np.zeros((1, 6, ROWS))], resize=Resize((9, 9), 640, "center"))
+
+
+@pytest.mark.parametrize(
+    ("change", "message"),
+    [
+        ({"names": "dict(a=print('ran'))"}, "names in metadata is no literal"),
+        ({"names": "[" * 10_000}, "names in metadata is no literal"),
+        ({"names": "{1: 'a'}"}, "labels from 0"),
+        ({"imgsz": "640 640"}, "imgsz"),
+        ({"task": "classify"}, "task"),
+        ({"task": "pose"}, "kpt_shape"),
+    ],
+)
+def test_bad_metadata_is_refused_and_never_run(change, message, capsys):
+    with pytest.raises(ValueError, match=message):
+        heads.from_metadata(METADATA | change)
+    assert not capsys.readouterr().out

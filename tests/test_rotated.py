@@ -405,7 +405,7 @@ def test_the_obb_head(xp, random, mode):
         )
         expected = box_convert(longest_first.reshape(-1, 8), "xyxyxyxy", "cxcywhr")
         assert_allclose(box_iou(boxes, expected, "cxcywhr", aligned=True), 1, atol=1e-4)
-        assert_allclose(fit.to_input(boxes)[:, :2], head[:2, kept].T, atol=1e-3)
+        assert_allclose(fit.to_input(boxes, "cxcywhr")[:, :2], head[:2, kept].T, atol=1e-3)
 
 
 def test_the_obb_head_as_records_and_through_the_stand_in(random):

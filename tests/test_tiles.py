@@ -190,7 +190,11 @@ def test_nothing_and_bad_input():
         ([one], ValueError, r"tiles.*\(1, 4\)"),
         ([one, one.boxes], TypeError, r"detections\[1\] must be Detections"),
         ([one, found([1, 1, 2, 2, np.nan])], ValueError, r"detections\[1\].scores\[0\]"),
-        ([one, Detections(one.boxes, [1, 2], [0])], ValueError, r"detections\[1\].scores"),
+        (
+            [one, Detections(one.boxes, np.ones(2), one.labels)],
+            ValueError,
+            r"detections\[1\].scores",
+        ),
         ([one, Detections(np.ones((1, 5)), [1], [0])], ValueError, r"detections\[1\].boxes"),
     ):
         with pytest.raises(error, match=message):
@@ -249,3 +253,16 @@ def test_dota_comes_back_whole(random, size, overlap):
         assert_whole(
             merge_tiles(cut_up_rotated(turned, labels, tiles, random), tiles), turned, 1e-6
         )
+
+
+@pytest.mark.parametrize("form", [list, np.array])
+def test_tiles_at_map_coordinates_keep_their_fractions_of_a_pixel(form):
+    found = Detections(
+        np.float32([[10.25, 20.25, 30.25, 40.25]]),
+        [0.9],
+        [0],
+        keypoints=np.float32([[[1.125, 2.125]]]),
+    )
+    scene = merge_tiles([found], form([[500_000, 6_000_000, 500_512, 6_000_512]]))
+    assert scene.boxes.tolist() == [[500_010.25, 6_000_020.25, 500_030.25, 6_000_040.25]]
+    assert scene.keypoints.tolist() == [[[500_001.125, 6_000_002.125]]]

@@ -132,3 +132,17 @@ def detr(logits, boxes):
         scores[order],
         labels[order],
     )
+
+
+def rtdetr(logits, boxes):
+    scores = 1 / (1 + np.exp(-logits.ravel()))
+    best = np.flatnonzero(scores > 0.25)
+    best = best[np.argsort(-scores[best])[: len(boxes)]]
+    rows, labels = np.divmod(best, logits.shape[1])
+    centres, halves = boxes[rows, :2], boxes[rows, 2:] / 2
+    return np.hstack([centres - halves, centres + halves]), scores[best], labels
+
+
+def end_to_end(rows):
+    rows = rows[rows[:, 4] > 0.25]
+    return rows[:, :4], rows[:, 4], rows[:, 5].astype(int)

@@ -37,13 +37,13 @@ _UPRIGHT_ON_HOST = replace(_ON_HOST, formats=UPRIGHT)
 
 # fmt: off
 _ROWS = {
-    "box_area box_convert box_iou box_ioa": replace(_GEOMETRY, formats=ANY_FORMAT),
+    "box_area box_convert box_iou box_ioa Resize.to_input Resize.to_image":
+        replace(_GEOMETRY, formats=ANY_FORMAT),
     "box_hull": replace(_GEOMETRY, formats=ANY_FORMAT, cuda=False),
     "generalized_box_iou distance_box_iou complete_box_iou generalized_box_iou_loss "
     "distance_box_iou_loss complete_box_iou_loss clip_boxes_to_image encode_boxes decode_boxes "
     "encode_distances decode_distances": replace(_GEOMETRY, formats=UPRIGHT),
-    "box_corner_to_center box_center_to_corner offset_boxes offset_inverse Resize.to_input "
-    "Resize.to_image": _GEOMETRY,
+    "box_corner_to_center box_center_to_corner offset_boxes offset_inverse": _GEOMETRY,
     "dfl_targets dfl_decode": replace(_GEOMETRY, cuda=False),
     "masks_to_boxes": replace(_GENERATOR, cuda=False),
     "multibox_prior grid_anchors ssd_anchors anchor_points tile_grid": _GENERATOR,
@@ -64,11 +64,16 @@ _ROWS = {
     "overlapping_pairs": replace(_ON_HOST, formats=ANY_FORMAT),
     "kmeans_anchors merge_tiles dropin.NMSBoxes dropin.NMSBoxesBatched": _ON_HOST,
     "dropin.onnx_nms": replace(_ON_HOST, batch=True),
-    "heads.yolox heads.yolov5 heads.yolov8 heads.yolov8_obb": _head(output=3),
+    "heads.yolox heads.yolov8_obb": _head(output=3),
+    "heads.yolov5 heads.yolov8 heads.end_to_end": _head(output=3, prototypes=4),
+    "heads.yolov5_levels heads.yolov8_levels heads.scrfd heads.yunet":
+        replace(_SELECTION, batch=True),
+    "heads.retinanet": _head(offsets=3, logits=3),
+    "heads.torchvision_fcos": _head(distances=3, logits=3, centerness=2),
     "heads.ssd": _head(offsets=3, scores=3, landmarks=3),
     "heads.blazeface": _head(output=3, logits=2),
     "heads.fcos": _head(distances=3, scores=3, centerness=2, keypoints=3),
-    "heads.detr": _head(logits=3, boxes=3),
+    "heads.detr heads.rtdetr": _head(logits=3, boxes=3),
 }
 # fmt: on
 CAPABILITIES = {name: row for names, row in _ROWS.items() for name in names.split()}

@@ -65,12 +65,6 @@ class Signature:
         named = zip(self._specs, self.names, arrays, strict=True)
         return [(spec.validate, name, array) for spec, name, array in named if spec.validate]
 
-    def prepare(self, values: Sequence[Any]) -> tuple[Route, Sequence[Any]]:
-        """The route and the backend's arrays, for work that spans several calls."""
-        seen: list[Any] = []
-        self.run(lambda *given: seen.extend(given) or (), *values)  # type: ignore[func-returns-value]
-        return seen[0], seen[1:]
-
     def _converted(self, values: Sequence[Any]) -> tuple[Route, list[Any]]:
         names, specs = self.names, self._specs
         if type(None) in map(type, values):

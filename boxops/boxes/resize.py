@@ -6,10 +6,15 @@ import math
 from dataclasses import dataclass, replace
 from typing import Any, Literal
 
-from boxops._dispatch import Route, Signature, checks, shape_error, specs
-from boxops._dispatch.annotations import Array, ArrayLike, ArrayT, Size
+import numpy as np
+
+from boxops._dispatch import Route, Signature, checks, host_copy, shape_error, specs
+from boxops._dispatch.annotations import Array, ArrayLike, ArrayT, Format, Size
 from boxops._formulas import basics
 
+from .formats import box_convert
+
+_OPENCV_TYPES = "uint8", "uint16", "int16", "float32", "float64"
 _COORDINATES = Signature("to_image", {"coordinates": replace(specs.NUMBERS, reads_spaced=True)})
 
 
@@ -17,18 +22,26 @@ _COORDINATES = Signature("to_image", {"coordinates": replace(specs.NUMBERS, read
 class Resize:
     """One description of the fit, for preprocessing and for mapping results back.
 
-    To preprocess, resize the image to `resized_size` and pad it by `padding`.
+    To preprocess, call `apply`; or resize the image to `resized_size` and pad it by `padding`.
 
     Args:
         image_size: (height, width) of the original image.
         input_size: (height, width) of the network's input, or one number for a square.
         mode: "stretch" fills the input. "top_left" and "center" keep the aspect ratio, and say
             where in the input the image lies.
+        resized_size: The (height, width) that your own pipeline resizes to, if it does not round
+            to the nearest pixel or does not enlarge. YOLOX truncates.
 
     Attributes:
         resized_size: (height, width) of the image within the input, in whole pixels.
         scale: The factors (x, y) from the image to that size.
         padding: (left, top, right, bottom), in whole pixels.
+
+    Example:
+        >>> import boxops
+        >>> resize = boxops.Resize((720, 1280), 640, "center")
+        >>> resize.resized_size, resize.padding
+        ((360, 640), (0, 140, 0, 140))
     """
 
     image_size: tuple[int, int]
@@ -39,7 +52,12 @@ class Resize:
     padding: tuple[int, int, int, int]
 
     def __init__(
-        self, image_size: Size, input_size: Size, mode: Literal["stretch", "top_left", "center"]
+        self,
+        image_size: Size,
+        input_size: Size,
+        mode: Literal["stretch", "top_left", "center"],
+        *,
+        resized_size: Size | None = None,
     ) -> None:
         checks.choice("mode", mode, ("stretch", "top_left", "center"))
         height, width = checks.pixel_size("image_size", image_size)
@@ -47,6 +65,17 @@ class Resize:
         ratio = min(rows / height, columns / width)
         fitted = max(round(height * ratio), 1), max(round(width * ratio), 1)
         new_height, new_width = (rows, columns) if mode == "stretch" else fitted
+        if resized_size is not None:
+            stated = checks.pixel_size("resized_size", resized_size)
+            if (
+                stated[0] > rows
+                or stated[1] > columns
+                or (mode == "stretch" and stated != (rows, columns))
+            ):
+                raise ValueError(
+                    f"resized_size {stated} does not fit a {mode} input of {(rows, columns)}"
+                )
+            new_height, new_width = stated
         spare_x, spare_y = columns - new_width, rows - new_height
         left, top = (spare_x // 2, spare_y // 2) if mode == "center" else (0, 0)
         vars(self).update(
@@ -58,22 +87,88 @@ class Resize:
             padding=(left, top, spare_x - left, spare_y - top),
         )
 
-    def to_input(self, coordinates: ArrayLike[ArrayT]) -> ArrayT:
-        """From image pixels to input pixels.
+    def apply(self, image: ArrayLike[Any], fill: float = 114) -> np.ndarray[Any, Any]:
+        """Resize and pad an image, to the same pixels as ultralytics. It needs the `image` extra.
 
-        The last axis holds a box (x1, y1, x2, y2), a point (x, y), (x, y, confidence), or a
-        rotated box as cxcywhr. Stretched, that becomes the rectangle of equal area and long axis.
+        Args:
+            image: `(height, width)` or `(height, width, channels)`, of `image_size`.
+            fill: The value of the padding.
+
+        Returns:
+            A NumPy array of `input_size`, with the image's channels and dtype.
+
+        Example:
+            >>> import boxops, cv2, numpy as np
+            >>> resize = boxops.Resize((2, 8), 4, "top_left")
+            >>> resize.apply(np.zeros((2, 8), np.uint8))[:2].tolist()
+            [[0, 0, 0, 0], [114, 114, 114, 114]]
+        """
+        cv2 = checks.require("cv2", "Resize.apply", "image", "opencv-python-headless")
+        pixels = np.asarray(host_copy("image", image))
+        if pixels.shape[:2] != self.image_size or pixels.ndim > 3:
+            height, width = self.image_size
+            raise shape_error(
+                "image", f"({height}, {width}) or ({height}, {width}, channels)", pixels.shape
+            )
+        if pixels.dtype.name not in _OPENCV_TYPES:
+            raise TypeError(
+                f"image must have a dtype of {', '.join(_OPENCV_TYPES)}, got {pixels.dtype}"
+            )
+        (height, width), (left, top, _, _), channels = (
+            self.resized_size,
+            self.padding,
+            pixels.shape[2:],
+        )
+        padded = np.full(self.input_size + channels, checks.number("fill", fill), pixels.dtype.name)
+        resized = cv2.resize(
+            np.ascontiguousarray(pixels, padded.dtype),
+            (width, height),
+            interpolation=cv2.INTER_LINEAR,
+        )
+        padded[top : top + height, left : left + width] = resized.reshape(height, width, *channels)
+        return padded
+
+    def to_input(self, coordinates: ArrayLike[ArrayT], fmt: Format = "xyxy") -> ArrayT:
+        """Map boxes or points from image pixels to input pixels.
+
+        Args:
+            coordinates: Boxes `(..., 4)` or rotated ones; or points `(..., 2)`, or `(..., 3)` with
+                confidences. Stretched, a rotated box becomes the rectangle of equal area and long
+                axis.
+            fmt: The format of boxes: any of `box_convert`. Five columns need it, as they might
+                as well be a class and a box.
+
+        Returns:
+            An array of the same shape.
+
+        Example:
+            >>> import boxops
+            >>> boxops.Resize((720, 1280), 640, "center").to_input([[0, 0, 100, 60]]).tolist()
+            [[0.0, 140.0, 50.0, 170.0]]
         """
         (left, top, _, _), (fx, fy) = self.padding, self.scale
-        return _map(coordinates, (left / fx, top / fy, fx, fy))
+        return _map(coordinates, (left / fx, top / fy, fx, fy), fmt)
 
-    def to_image(self, coordinates: ArrayLike[ArrayT]) -> ArrayT:
-        """From input pixels to image pixels, unclipped: the inverse of `to_input`."""
-        return _map(coordinates, way_back(self, normalized=False))
+    def to_image(self, coordinates: ArrayLike[ArrayT], fmt: Format = "xyxy") -> ArrayT:
+        """Map boxes or points from input pixels to image pixels: the inverse of `to_input`.
+
+        Args:
+            coordinates: Boxes `(..., 4)` or rotated ones; or points `(..., 2)` or `(..., 3)`.
+            fmt: The format of boxes: any of `box_convert`.
+
+        Returns:
+            An array of the same shape, unclipped.
+
+        Example:
+            >>> import boxops
+            >>> boxops.Resize((720, 1280), 640, "center").to_image([[50, 170]]).tolist()
+            [[100.0, 60.0]]
+        """
+        return _map(coordinates, way_back(self, normalized=False), fmt)
 
 
 def way_back(resize: Resize, normalized: bool) -> tuple[float, ...]:
-    """The constants of the "rescale" formula, from input pixels or from fractions of the input."""
+    """The constants of `basics.rescale`, from input pixels or from fractions of the input."""
     (left, top, _, _), (fx, fy) = resize.padding, resize.scale
     rows, columns = resize.input_size if normalized else (1, 1)
     return -left / columns, -top / rows, columns / fx, rows / fy
@@ -99,18 +194,32 @@ def rescale_rotated(xp: Any, boxes: Array, constants: tuple[float, ...]) -> Arra
     return xp.stack([(x + dx) * fx, (y + dy) * fy, *sizes, turned], axis=-1)
 
 
-def _map(coordinates: Array, constants: tuple[float, ...]) -> Array:
+def _map(coordinates: Array, constants: tuple[float, ...], fmt: Format) -> Array:
     def rescale(route: Route, values: Array) -> Array:
-        if tuple(values.shape) == (0,):
-            values = route.xp.reshape(values, (0, 4))
-        if tuple(values.shape[-1:]) == (4,):
-            return route.backend.map_boxes(basics.rescale, (values,), constants, values.shape)
-        if tuple(values.shape[-1:]) not in ((2,), (3,), (5,)):
-            raise shape_error(
-                "coordinates", "(..., 4), (..., 2), (..., 3) or (..., 5)", values.shape
+        xp, width = route.xp, checks.ROW_LENGTHS[fmt]
+        values = xp.reshape(values, (0, width)) if tuple(values.shape) == (0,) else values
+        if tuple(values.shape[-1:]) in ((2,), (3,)) and fmt == "xyxy":
+            return rescale_points(xp, values, constants)
+        if tuple(values.shape[-1:]) != (width,):
+            hint = '; for rotated boxes pass fmt="cxcywhr", and of label rows only the boxes' * (
+                tuple(values.shape[-1:]) == (5,)
             )
-        return (rescale_rotated if values.shape[-1] == 5 else rescale_points)(
-            route.xp, values, constants
+            raise shape_error(
+                "coordinates",
+                f"(..., {width})" + ", (..., 2) or (..., 3)" * (fmt == "xyxy"),
+                values.shape,
+                hint,
+            )
+        if width == 4:
+            corners = route.to_xyxy(values, fmt)
+            return route.from_xyxy(
+                route.backend.map_boxes(basics.rescale, (corners,), constants, values.shape), fmt
+            )
+        if width == 8:
+            points = xp.reshape(values, (*values.shape[:-1], 4, 2))
+            return xp.reshape(rescale_points(xp, points, constants), values.shape)
+        return box_convert(
+            rescale_rotated(xp, box_convert(values, fmt, "cxcywhr"), constants), "cxcywhr", fmt
         )
 
-    return _COORDINATES.run(rescale, coordinates)
+    return _COORDINATES.in_format(fmt).run(rescale, coordinates)

@@ -7,26 +7,41 @@ keywords that all share, and `select` for putting a new family together.
 
 from boxops._dispatch.wrappers import Quantized
 
-from .anchor_based import blazeface, ssd
-from .anchor_free import detr, fcos
+from .custom import Candidates, select
+from .detr import detr, rtdetr
+from .end_to_end import end_to_end
+from .faces import blazeface, scrfd, yunet
+from .fcos import fcos, torchvision_fcos
+from .metadata import ExportedHead, from_metadata
 from .options import Options
-from .pipeline import Candidates, select
+from .ssd import retinanet, ssd
 from .yolo import yolov5, yolov8, yolov8_obb, yolox
+from .yolo_levels import yolov5_levels, yolov8_levels
 
 __all__ = [
     "Candidates",
+    "ExportedHead",
     "Options",
     "Quantized",
     "blazeface",
     "detr",
+    "end_to_end",
     "fcos",
+    "from_metadata",
+    "retinanet",
+    "rtdetr",
+    "scrfd",
     "select",
     "ssd",
+    "torchvision_fcos",
     "yolov5",
+    "yolov5_levels",
     "yolov8",
+    "yolov8_levels",
     "yolov8_obb",
     "yolox",
+    "yunet",
 ]
 
-for _public in Candidates, Options, Quantized:
+for _public in Candidates, ExportedHead, Options, Quantized:
     _public.__module__ = __name__  # for pickles

@@ -1,6 +1,4 @@
-"""The cells of a feature pyramid, which anchor-free heads decode from."""
-
-from __future__ import annotations
+"""The cells of a feature pyramid, which dense heads decode from."""
 
 import functools
 from typing import Any
@@ -8,31 +6,14 @@ from typing import Any
 import numpy as np
 
 from boxops._dispatch import checks
-from boxops._dispatch.annotations import Array
-from boxops.anchors.grids import anchor_points
+from boxops._dispatch.annotations import UprightFormat
+from boxops.anchors.grids import grid_anchors
 from boxops.boxes.formats import box_convert
-from boxops.coding.distances import as_cells
 
 from .outputs import Output
-from .pipeline import Selection
 
-
-def check_rows(
-    output: Output, size: tuple[int, int], strides: tuple[int, ...], per_cell: int = 1
-) -> None:
-    expected = 0
-    for stride in strides:
-        expected += per_cell * -(-size[0] // stride) * -(-size[1] // stride)
-    _, rows, columns = output.values.shape
-    if rows != expected:
-        cause = (
-            "is it transposed?" if columns == expected else "check the input size and the strides"
-        )
-        if rows % expected == 0 and rows:
-            cause += f", or are there {per_cell * rows // expected} anchors to a cell?"
-        raise output.error(
-            f"({expected}, K) for input_size {size} and strides {strides}", f"; {cause}"
-        )
+USUAL_STRIDES, FIVE_STRIDES = (8, 16, 32), (8, 16, 32, 64, 128)
+KNOWN_STRIDES = USUAL_STRIDES, (8, 16, 32, 64), (4, 8, 16, 32), (16, 32), FIVE_STRIDES
 
 
 def whole_strides(strides: Any) -> tuple[int, ...]:
@@ -44,21 +25,48 @@ def whole_strides(strides: Any) -> tuple[int, ...]:
     return tuple(map(int, listed))
 
 
-USUAL_STRIDES = 8, 16, 32
+def map_sizes(size: tuple[int, int], strides: tuple[int, ...]) -> list[tuple[int, int]]:
+    return [(-(-size[0] // stride), -(-size[1] // stride)) for stride in strides]
+
+
+@functools.lru_cache(256)
+def cell_count(size: tuple[int, int], strides: tuple[int, ...]) -> int:
+    return sum(height * width for height, width in map_sizes(size, strides))
+
+
+def torchvision_steps(size: tuple[int, int], strides: tuple[int, ...]) -> list[tuple[int, int]]:
+    """torchvision spaces cells by the input's size over the map's, rounded down."""
+    return [(size[0] // height, size[1] // width) for height, width in map_sizes(size, strides)]
+
+
+def check_rows(
+    output: Output, size: tuple[int, int], strides: tuple[int, ...], per_cell: int = 1
+) -> None:
+    expected, (_, rows, columns) = per_cell * cell_count(size, strides), output.values.shape
+    if rows != expected:
+        cause = (
+            "is it transposed?" if columns == expected else "check the input size and the strides"
+        )
+        if rows % expected == 0 and rows:
+            cause += f", or are there {per_cell * rows // expected} anchors to a cell?"
+        raise output.error(
+            f"({expected}, K) for input_size {size} and strides {strides}", f"; {cause}"
+        )
 
 
 @functools.lru_cache(16)
-def _cells(
-    size: tuple[int, int], strides: tuple[int, ...], offset: float, per_cell: int, fmt: str
+def cells(
+    size: tuple[int, int],
+    strides: tuple[int, ...],
+    offset: float,
+    per_cell: int,
+    fmt: UprightFormat,
+    as_torchvision: bool = False,
 ) -> Any:
-    maps = [(-(-size[0] // stride), -(-size[1] // stride)) for stride in strides]
-    cells = as_cells(np, *anchor_points(maps, strides, offset=offset))
-    return box_convert(cells.repeat(per_cell, axis=0), "cxcywh", fmt)
-
-
-def cells_of(selection: Selection, *layout: Any) -> Array:
-    """For each candidate, the square of side `stride` around its point, in the layout's format."""
-    xp, rows = selection.route.xp, selection.found.rows
-    if xp is np:
-        return _cells(*layout).take(rows, axis=0)
-    return xp.asarray(_cells(*layout), device=rows.device)[rows]
+    """For each row, the square of side `stride` around its point."""
+    steps = torchvision_steps(size, strides) if as_torchvision else strides
+    doubles = np.empty(0)
+    squares = grid_anchors(
+        map_sizes(size, strides), steps, strides, [1] * per_cell, offset=offset, like=doubles
+    )
+    return box_convert(squares, "xyxy", fmt).astype(np.float32)

@@ -1,98 +1,135 @@
-"""The steps that all heads share: threshold, decode what passed, suppress, map back."""
+"""The steps that all heads share: threshold, take the rows that passed, suppress, map back."""
 
-from __future__ import annotations
-
-import functools
 import math
 from itertools import accumulate, pairwise
-from typing import Any, TypeAlias, Unpack
+from typing import Any
 
 import numpy as np
 
-from boxops import _formulas as formulas
 from boxops._backends.threadpool import workers
-from boxops._dispatch import (
-    NUMPY_ROUTE,
-    Route,
-    Signature,
-    checks,
-    host_copy,
-    selection,
-    shape_error,
-    specs,
-)
-from boxops._dispatch.annotations import Array, ArrayLike
-from boxops._dispatch.convert import gather
-from boxops._dispatch.wrappers import unwrap
+from boxops._dispatch import NUMPY_ROUTE, Route, host_copy
+from boxops._dispatch.annotations import Array
+from boxops._formulas import basics
+from boxops._formulas.binding import Formula
+from boxops._formulas.formats import CONVERSIONS
 from boxops.boxes.resize import Resize, rescale_points, rescale_rotated, way_back
-from boxops.detections import EXTRAS, KEYPOINTS, Detections
+from boxops.detections import Detections
 from boxops.suppression.weighted import weighted_nms
 
-from .options import Options, Settings
-from .outputs import Output, Quantized, enter
-from .scoring import Scoring, passing
+from .levels import Levels
+from .options import Settings
+from .outputs import Output
+from .prototypes import Prototypes
+from .scores import Scoring, find, subset
 
-Result: TypeAlias = Any  # `Detections`, or a list of them for a batch
-
-FROM_CENTRES = formulas.formats.CONVERSIONS["cxcywh", "xyxy"]
-
-
-@functools.cache
-def _door(names: tuple[str, ...], rotated: bool) -> Signature:
-    boxes = specs.BOX_LIST.with_width(5) if rotated else specs.BOX_LIST
-    roles = {"boxes": boxes, "keypoints": KEYPOINTS, "extras": EXTRAS}
-    return Signature("select", {name: roles[name] for name in names})
+FROM_CENTRES = CONVERSIONS["cxcywh", "xyxy"]
+_THINNEST = 1e-30  # a side that is shorter has been clipped away
 
 
-class Selection:
-    """The candidates of a call, in the arrays of its backend."""
+class Passing:
+    """The rows of a head whose score passes, image after image, in the arrays of the backend."""
 
-    def __init__(self, route: Route, scoring: Scoring, settings: Settings) -> None:
-        self.route, self.settings, self.head = route, settings, scoring.scores
-        if scoring.objectness is not None:
-            self.require_rows(scoring.objectness, 1)
-        self.found = passing(route, scoring, settings)
+    def __init__(
+        self,
+        route: Route,
+        settings: Settings,
+        scoring: Scoring,
+        scores: Output | Levels,
+        objectness: Any = None,
+        labels: Output | None = None,
+    ) -> None:
+        self.route, self.settings = route, settings
+        if type(scores) is Output:
+            self.head, self.row_count = scores, scores.values.shape[1]
+            if objectness:
+                self._check_rows(objectness, 1)
+            found = find(route, settings, scoring, scores, objectness, labels)
+        else:
+            found = self._find_on_levels(scoring, scores, objectness)
+        self.images, self.rows, self.labels, self.scores = found
+
+    def _find_on_levels(self, scoring: Scoring, scores: Any, objectness: Any) -> tuple[Array, ...]:
+        self.head, self.row_count, xp = scores.parts[0], scores.row_count, self.route.xp
+        if objectness and objectness.width != 1:
+            raise objectness.error("one channel")
+        factors = objectness.parts if objectness else [None] * len(scores.parts)
+        self._parts = [
+            find(self.route, self.settings, scoring, *pair, None)
+            for pair in zip(scores.parts, factors, strict=True)
+        ]
+        each_image, _, labels, values = zip(*self._parts, strict=True)
+        numbering = zip(self._parts, scores.first_rows, strict=True)
+        rows = xp.concat([part[1] * scores.row_step + first for part, first in numbering])
+        images = None if each_image[0] is None else xp.concat(each_image)
+        self._order = xp.argsort(
+            rows if images is None else images * self.row_count + rows, stable=True
+        )
+        return subset((images, rows, xp.concat(labels), xp.concat(values)), self._order)
+
+    def counts(self) -> list[int]:
+        """The number of rows of each image."""
+        if self.images is None:
+            return [len(self.rows)]
+        images = len(self.head.values)
+        return (
+            self.route.xp.bincount(self.images, minlength=images).tolist()
+            if len(self.rows)
+            else [0] * images
+        )
 
     def keep_best(self, limit: int) -> None:
-        """Drop all but the best `limit` candidates of each image."""
-        xp, found = self.route.xp, self.found
-        if max(found.counts, default=0) > limit:
-            spans = pairwise([0, *accumulate(found.counts)])
-            best = [a + xp.argsort(-found.scores[a:b], stable=True)[:limit] for a, b in spans]
-            self.found = found.subset(xp, xp.concat(best))
+        """Drop all but the best `limit` rows of each image."""
+        if len(self.rows) > limit:
+            xp, spans = self.route.xp, pairwise([0, *accumulate(self.counts())])
+            best = xp.concat(
+                [a + xp.argsort(-self.scores[a:b], stable=True)[:limit] for a, b in spans]
+            )
+            self.images, self.rows, self.labels, self.scores = subset(
+                (self.images, self.rows, self.labels, self.scores), best
+            )
 
-    def require_rows(self, output: Output, width: int | None = None) -> None:
-        """Refuse an output that does not have a row for each row of the scores."""
-        images, count, _ = self.head.values.shape
-        shape = output.values.shape
+    def take(
+        self, output: Output | Levels, width: int | None = None, shared: bool = False
+    ) -> Array:
+        """These rows of an output, as floats. A `shared` one, like anchors, may serve a batch."""
+        take_rows = self.route.backend.take_rows
+        if isinstance(output, Output):
+            self._check_rows(output, width, shared)
+            return take_rows(output.values, self.images, self.rows, output.zero, output.scale)
+        if width not in (None, output.width):
+            raise output.error(f"{width} channels")
+        pairs = zip(output.parts, self._parts, strict=True)
+        taken = [
+            take_rows(part.values, found[0], found[1], part.zero, part.scale)
+            for part, found in pairs
+        ]
+        return self.route.xp.concat(taken)[self._order]
+
+    def look_up(self, table: Any) -> Array:
+        """These rows of a NumPy table of our own, such as the cells of a grid."""
+        if self.route.xp is np:
+            return table.take(self.rows, axis=0)
+        return self.route.xp.asarray(table, device=self.rows.device)[self.rows]
+
+    def _check_rows(self, output: Output, width: int | None, shared: bool = False) -> None:
+        (images, count, columns), wanted = output.values.shape, len(self.head.values)
         if (
-            shape[1] != count
-            or (output.batched and shape[0] != images)
-            or width not in (None, shape[2])
+            count != self.row_count
+            or width not in (None, columns)
+            or (images != wanted and not (shared and images == 1))
         ):
-            hint = f", to go with {self.head.name}"
-            hint += "; is it transposed?" if shape[2] == count != shape[1] else ""
-            raise output.error(f"({f'{images}, ' * output.batched}{count}, {width or 'K'})", hint)
+            hint = f", to go with {self.head.name}" + "; is it transposed?" * (
+                columns == self.row_count != count
+            )
+            raise output.error(
+                f"({f'{wanted}, ' * self.head.batched}{self.row_count}, {width or 'K'})", hint
+            )
 
-    def take(self, output: Output, width: int | None = None) -> Array:
-        self.require_rows(output, width)
-        return self.found.gather(self.route.xp, output)
-
-    def apply(self, formula: Any, *inputs: Array, constants: tuple[float, ...] = ()) -> Array:
-        """A formula on rows of four that `take` gave."""
-        xp = self.route.xp
+    def apply(self, formula: Formula, *inputs: Array, constants: tuple[float, ...] = ()) -> Array:
+        """A formula on rows of four."""
         if inputs[0].dtype != inputs[-1].dtype:
-            inputs = tuple(xp.astype(each, xp.float64) for each in inputs)
-        if xp is np:
-            inputs = tuple(map(np.ascontiguousarray, inputs))
+            inputs = tuple(self.route.xp.astype(each, self.route.xp.float64) for each in inputs)
         return self.route.backend.map_boxes(formula, inputs, constants, inputs[0].shape)
-
-    def input_sizes(self, like: Array) -> Array:
-        """Each candidate's (width, height, width, height) of the input that `resize` gives."""
-        resizes = self.settings.resizes(len(self.found.counts))
-        sizes = np.reshape([each.input_size[::-1] * 2 for each in resizes if each], (-1, 4))
-        rows = np.repeat(sizes, self.found.counts, axis=0)
-        return self.route.xp.asarray(rows, dtype=like.dtype, device=like.device)
 
     def finish(
         self,
@@ -100,183 +137,117 @@ class Selection:
         keypoints: Array | None = None,
         extras: Array | None = None,
         normalized: bool = False,
-        merge: bool = False,
-    ) -> Any:
-        counts, _, rows, labels, scores = self.found
-        resizes = self.settings.resizes(len(counts))
-        fields = boxes, scores, labels, rows, keypoints, extras
-        if len(counts) == 1:
-            results = [self._finish_image(fields, resizes[0], normalized, merge)]
-            return results if self.head.batched else results[0]
-        edges = [0, *accumulate(counts)]
-
-        def finish_images(start: int, stop: int) -> list[Detections]:
-            spans = ((slice(edges[i], edges[i + 1]), resizes[i]) for i in range(start, stop))
-            return [
-                self._finish_image(
-                    [None if each is None else each[span] for each in fields],
-                    resize,
-                    normalized,
-                    merge,
-                )
-                for span, resize in spans
-            ]
-
-        # Other threads are not on the caller's CUDA stream, and short calls just fight for the GIL
-        nanoseconds = 50 * (edges[-1] - 200 * len(counts)) * (self.route.xp is np)
-        return [
-            each
-            for share in workers.split(finish_images, len(counts), nanoseconds)
-            for each in share
-        ]
-
-    def _finish_image(
-        self, fields: Any, resize: Resize | None, normalized: bool, merge: bool
-    ) -> Detections:
-        route, settings = self.route, self.settings
-        boxes, scores, labels, rows, keypoints, extras = fields
-        classes = None if settings.class_agnostic else labels
-        cap = int(min(settings.cap, len(scores)))
-        rotated = boxes.shape[1] == 5
-        if rotated:
-            kept = self._rotated_nms(boxes, scores, classes, cap)
-        else:
-            kept = route.backend.nms(boxes, scores, classes, settings.threshold, math.nan, cap)
-        if kept is None:
-            raise self._bad_row(boxes, scores, rows)
-        if merge:
-            options = {"keypoints": keypoints, "idxs": classes, "max_output": cap}
-            kept, boxes, *points = weighted_nms(boxes, scores, settings.threshold, **options)
-            keypoints = points[0] if points else None
-        else:
-            boxes = boxes.take(kept, axis=0) if route.xp is np else boxes[kept]
-            keypoints = None if keypoints is None else keypoints[kept]
-        if resize is not None:
-            constants = way_back(resize, normalized)
-            if keypoints is not None:
-                keypoints = rescale_points(route.xp, keypoints, constants)
-            if rotated:
-                boxes = rescale_rotated(route.xp, boxes, constants)
-            elif settings.clip:
-                constants += float(resize.image_size[0]), float(resize.image_size[1])
-                boxes = route.backend.map_boxes(
-                    formulas.basics.rescale_and_clip, (boxes,), constants, boxes.shape
-                )
-            else:
-                boxes = route.backend.map_boxes(
-                    formulas.basics.rescale, (boxes,), constants, boxes.shape
-                )
-        restore = route.restored
-        return Detections(
-            restore(boxes),
-            restore(scores[kept]),
-            restore(labels[kept]),
-            restore(rows[kept]),
-            None if keypoints is None else restore(keypoints),
-            None if extras is None else restore(extras[kept]),
-        )
-
-    def _rotated_nms(self, boxes: Array, scores: Array, classes: Array, cap: int) -> Array | None:
-        """On the host, whatever the route."""
-        given = (
-            None if each is None else np.ascontiguousarray(host_copy("the candidates", each))
-            for each in (boxes, scores, classes)
-        )
-        limits = self.settings.threshold, math.nan, cap
-        kept = NUMPY_ROUTE.backend.nms(*given, *limits, "iou", "cxcywhr")
-        return None if kept is None else self.route.xp.asarray(kept, device=boxes.device)
-
-    def _bad_row(self, boxes: Array, scores: Array, rows: Array) -> ValueError:
-        boxes, scores = host_copy("boxes", boxes), host_copy("scores", scores)
-        place = int((~np.isfinite(boxes).all(axis=1) | np.isnan(scores)).argmax())
-        return ValueError(
-            f"row {int(rows[place])} of the head gives the box {boxes[place].tolist()} and the "
-            f"score {scores[place]}: boxes must be finite, and scores must not be NaN"
-        )
-
-
-class Candidates:
-    """The rows of a head that passed the threshold, as `select` gives them.
-
-    For a batch, the candidates of all images are in one list.
-    """
-
-    def __init__(self, chosen: Selection, scores: ArrayLike[Any]) -> None:
-        self._selection, self._scores = chosen, scores
-
-    def __len__(self) -> int:
-        return len(self._selection.found.rows)
-
-    @selection
-    def take(self, output: ArrayLike[Any] | Quantized) -> Array:
-        """Each candidate's row of `(N, K)` or `(B, N, K)`, such as its offsets, as floats."""
-        require_company(scores=self._scores, output=unwrap(output))
-        _, (entered,) = enter(output=output)
-        with self._selection.route.in_scope():
-            return self._selection.route.restored(self._selection.take(entered))
-
-    @selection
-    def finish(
-        self,
-        boxes: ArrayLike[Any],
         *,
-        keypoints: ArrayLike[Any] | None = None,
-        extras: ArrayLike[Any] | None = None,
-        normalized: bool = False,
+        pixel_keypoints: bool = False,
+        prototypes: Prototypes | None = None,
         merge: bool = False,
-        rotated: bool = False,
+        clip_first: bool = False,
     ) -> Any:
         """Suppress and map back: `Detections`, or a list of them for a batch.
 
-        Args:
-            boxes: The candidates' decoded xyxy boxes `(K, 4)`, or with `rotated` cxcywhr `(K, 5)`.
-            keypoints: Their `(K, P, 2)` or `(K, P, 3)`, in the units of the boxes.
-            extras: Their `(K, ...)`, to be carried along unchanged.
-            normalized: Whether the units are fractions of the input, rather than its pixels.
-            merge: Average overlapping boxes and keypoints, as `weighted_nms` does.
+        `normalized` says that the boxes are fractions of the input, as the keypoints are unless
+        `pixel_keypoints`. `merge` averages what NMS would drop. `clip_first` clips before NMS.
         """
-        if merge and rotated:
-            raise ValueError("merge averages corners, so it does not take rotated boxes")
-        given = {"boxes": boxes, "keypoints": keypoints, "extras": extras}
-        names = tuple(name for name, value in given.items() if value is not None or name == "boxes")
-        require_company(scores=self._scores, **{name: given[name] for name in names})
-        _, arrays = _door(names, bool(rotated)).prepare([given[name] for name in names])
-        for name, array in zip(names, arrays, strict=True):
-            checks.same_length(["", name], [self, array])
-            if name == "keypoints" and array.shape[2] not in (2, 3):
-                raise shape_error(name, KEYPOINTS.expected, array.shape)
-            given[name] = array
-        with self._selection.route.in_scope():
-            return self._selection.finish(**given, normalized=normalized, merge=merge)
+        fields: list[Any] = [boxes, self.scores, self.labels, self.rows, keypoints, extras]
+        how = normalized, normalized and not pixel_keypoints, merge, clip_first
+        resizes = self.settings.resize_of_each(len(self.head.values))
+        if self.images is None:
+            results = [self._finish_image(fields, resizes[0], *how)]
+        else:
+            edges = [0, *accumulate(self.counts())]
 
+            def finish_images(start: int, stop: int) -> list[Detections[Any]]:
+                spans = [(slice(edges[i], edges[i + 1]), resizes[i]) for i in range(start, stop)]
+                return [
+                    self._finish_image(subset(tuple(fields), span), resize, *how)
+                    for span, resize in spans
+                ]
 
-@selection
-def select(
-    scores: ArrayLike[Any] | Quantized,
-    *,
-    objectness: ArrayLike[Any] | Quantized | None = None,
-    activation: str | None = None,
-    background: int | None = None,
-    **options: Unpack[Options],
-) -> Candidates:
-    """The first step of a head of your own: find the rows whose score passes.
+            # Other threads are not on the caller's CUDA stream, and short calls fight for the GIL.
+            nanoseconds = 50 * (edges[-1] - 200 * len(resizes)) * (self.route.xp is np)
+            shares = workers.split(finish_images, len(resizes), nanoseconds)
+            results = [each for share in shares for each in share]
+        if prototypes:
+            for image, (found, resize) in enumerate(zip(results, resizes, strict=True)):
+                found.masks = prototypes.masks(image, found, resize, normalized)
+        return results if self.head.batched else results[0]
 
-    Decode the rows that `Candidates.take` gives, and hand the boxes to `Candidates.finish`.
+    def _finish_image(
+        self,
+        fields: Any,
+        resize: Resize | None,
+        normalized: bool,
+        normalized_points: bool,
+        merge: bool,
+        clip_first: bool,
+    ) -> Detections[Any]:
+        route, settings = self.route, self.settings
+        boxes, scores, labels, rows, keypoints, extras = fields
+        classes = None if settings.class_agnostic else labels
+        clips = resize is not None and settings.clip and boxes.shape[1] == 4
+        if clip_first and resize and clips:
+            boxes = self._in_image(boxes, resize, normalized)
+        most = min(settings.max_detections, len(scores))
+        for limit in most, len(scores):
+            kept = self._nms(boxes, scores, classes, limit, rows)
+            if merge:
+                options = {"keypoints": keypoints, "idxs": classes, "max_output": limit}
+                kept, chosen, *points = weighted_nms(
+                    boxes, scores, settings.iou_threshold, **options
+                )
+            else:
+                chosen = boxes.take(kept, axis=0) if route.xp is np else boxes[kept]
+                points = [] if keypoints is None else [keypoints[kept]]
+            if resize is None:
+                break
+            if not (clip_first and clips):
+                chosen = self._in_image(chosen, resize, normalized)
+            if points:
+                points = [rescale_points(route.xp, points[0], way_back(resize, normalized_points))]
+            seen = route.backend.large_enough(chosen, _THINNEST) if clips else None
+            if seen is None or len(seen) == len(kept) <= most:
+                break
+            was_cut = len(kept) == limit < len(scores)
+            kept, chosen, *points = subset((kept, chosen, *points), seen[:most])
+            if not was_cut:  # or else go again, so that boxes outside the image take no places
+                break
+        points_or_none = points[0] if points else None
+        return Detections(
+            chosen,
+            scores[kept],
+            labels[kept],
+            rows[kept],
+            points_or_none,
+            None if extras is None else extras[kept],
+        )
 
-    Args:
-        scores: `(N, C)` or `(B, N, C)`. Any view will do, such as a slice or a transpose; on
-            the CPU it is read in place.
-        objectness: `(N,)` or `(B, N)`, a factor of every class's score.
-        activation: None for probabilities, "sigmoid" (for `objectness` too) or "softmax".
-        background: The column that is no class: 0, -1 or None.
-    """
-    route, outputs = enter(
-        scores=scores, **{} if objectness is None else {"objectness": objectness}
-    )
-    scoring = Scoring(outputs[0], outputs[1] if outputs[1:] else None, activation, background)
-    with route.in_scope():
-        return Candidates(Selection(route, scoring, Settings(**options)), unwrap(scores))
+    def _in_image(self, boxes: Array, resize: Resize, normalized: bool) -> Array:
+        constants, formula = way_back(resize, normalized), basics.rescale
+        if boxes.shape[1] == 5:
+            return rescale_rotated(self.route.xp, boxes, constants)
+        if self.settings.clip:
+            constants += float(resize.image_size[0]), float(resize.image_size[1])
+            formula = basics.rescale_and_clip
+        return self.route.backend.map_boxes(formula, (boxes,), constants, boxes.shape)
 
-
-def require_company(**arrays: Any) -> None:
-    gather(list(arrays), list(arrays.values()))
+    def _nms(self, boxes: Array, scores: Array, classes: Array, limit: int, rows: Array) -> Array:
+        threshold = self.settings.iou_threshold
+        if boxes.shape[1] == 4:
+            kept = self.route.backend.nms(boxes, scores, classes, threshold, math.nan, limit)
+        else:  # on the host, whatever the route
+            given = [
+                None if x is None else np.ascontiguousarray(host_copy("boxes", x))
+                for x in (boxes, scores, classes)
+            ]
+            kept = NUMPY_ROUTE.backend.nms(
+                given[0], given[1], given[2], threshold, math.nan, limit, "iou", "cxcywhr"
+            )
+            kept = None if kept is None else self.route.xp.asarray(kept, device=boxes.device)
+        if kept is None:
+            boxes, scores = host_copy("boxes", boxes), host_copy("scores", scores)
+            place = int((~np.isfinite(boxes).all(axis=1) | np.isnan(scores)).argmax())
+            raise ValueError(
+                f"row {int(rows[place])} of the head gives the box {boxes[place].tolist()} and the "
+                f"score {scores[place]}: boxes must be finite, and scores must not be NaN"
+            )
+        return kept

@@ -4,170 +4,382 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
-from typing import Any, Unpack
+from typing import Any, Literal, Unpack
 
-from boxops import _formulas as formulas
+import numpy as np
+
 from boxops._dispatch import Route, checks, selection
-from boxops._dispatch.annotations import Array, ArrayLike
-from boxops.coding import offsets as coding
+from boxops._dispatch.annotations import Array, ArrayT, Size
+from boxops._formulas import coding
+from boxops.coding.offsets import MAX_RATIO
 
-from . import grids, layouts
+from . import evidence, grids, outputs
 from .options import Options, Settings
-from .outputs import Head, Output, enter
-from .pipeline import FROM_CENTRES, Result, Selection
-from .scoring import Scoring
+from .outputs import Layout, Output, RawOutput, Result
+from .pipeline import FROM_CENTRES, Passing
+from .prototypes import Prototypes
+from .scores import Scoring
 
-_CELL_CODING = 1.0, 1.0, 1.0, 1.0, math.log(coding.MAX_RATIO)
-_NO_SIGMOID = "is the output transposed, or exported without its sigmoids?"
-
+CELL_CODING = 1.0, 1.0, 1.0, 1.0, math.log(MAX_RATIO)
 LARGEST_CELL_SHIFT = 32  # a YOLOX centre lies within a few cells of its own
+_SIGMOIDS = Scoring(hint="is the output transposed, or exported without its sigmoids?")
+_CLASSES = Scoring(
+    hint="is it transposed? If it has keypoints or mask coefficients, pass num_classes"
+)
+_YOLOX, _OBB = outputs.signature("yolox", "output"), outputs.signature("yolov8_obb", "output")
+_YOLOV5 = outputs.signature("yolov5", "output", optional=("prototypes",))
+_YOLOV8 = outputs.signature("yolov8", "output", optional=("prototypes",))
 
 
 @selection
 def yolox(
-    output: Head,
-    input_size: ArrayLike[Any],
+    output: RawOutput[ArrayT],
+    input_size: Size,
     *,
     strides: Sequence[int] = grids.USUAL_STRIDES,
     **options: Unpack[Options],
-) -> Result:
-    """YOLOX, as exported by default: `(N, 5 + C)` with undecoded boxes, objectness and classes.
+) -> Result[ArrayT]:
+    """YOLOX, as it is exported by default. The head's own units are input pixels.
 
-    `input_size` is (height, width), or one number. The head's own units are input pixels.
+    Args:
+        output: `(N, 5 + C)` or `(B, N, 5 + C)`: undecoded boxes, objectness and class
+            probabilities. For an export that decodes its boxes, use `yolov5`.
+        input_size: (height, width) of the network's input, or one number for a square.
+        strides: Of the levels.
+        **options: The keywords of `Options`.
+
+    Returns:
+        `Detections`, or a list of them for a batch.
+
+    Example:
+        >>> import numpy as np
+        >>> from boxops import heads
+        >>> output = np.zeros((3549, 85), np.float32)
+        >>> output[1, 4:7] = 1, 0, 0.5
+        >>> heads.yolox(output, 416)
+        Detections: 1
+          label 1   score 0.500  box (4, -4, 12, 4)
     """
-    size, strides, settings = (
-        checks.pixel_size("input_size", input_size),
-        grids.whole_strides(strides),
-        Settings(**options),
-    )
-    settings.require_input_size(size)
-    route, (head,) = enter(output=output)
-    grids.check_rows(head, size, strides)
-    with route.in_scope():
-        found = _with_objectness(route, head, settings)
-        if len(head.values) and head.number(0, -1, 0) > LARGEST_CELL_SHIFT:
+    settings = Settings("yolox", **options)
+    size, steps = settings.input_size(input_size), grids.whole_strides(strides)
+
+    def decode(route: Route, head: Output) -> Any:
+        grids.check_rows(head, size, steps)
+        if head.values.shape[2] < 6:
+            raise head.error("(N, 5 + C)")
+        found = Passing(route, settings, _SIGMOIDS, head.columns(5), head.columns(4, 5))
+        shifts = found.take(head.columns(0, 4))
+        if len(head.values) and head.number(-1, 0) > LARGEST_CELL_SHIFT:
             raise ValueError("output holds boxes that are decoded already; use heads.yolov5 for it")
-        cells = grids.cells_of(found, size, strides, 0.0, 1, "xyxy")
-        return found.finish(
-            found.apply(
-                formulas.coding.decode,
-                cells,
-                found.take(head.columns(0, 4)),
-                constants=_CELL_CODING,
-            )
-        )
+        cells = found.look_up(grids.cells(size, steps, 0.0, 1, "xyxy"))
+        return found.finish(found.apply(coding.decode, cells, shifts, constants=CELL_CODING))
+
+    return outputs.run(_YOLOX, decode, output)
 
 
 @selection
 def yolov5(
-    output: Head,
+    output: RawOutput[ArrayT],
     *,
     num_classes: int | None = None,
+    prototypes: RawOutput[ArrayT] | None = None,
+    prototype_layout: Layout | None = None,
     normalized: bool | None = None,
+    class_scores: bool | None = None,
+    strides: Sequence[int] | None = None,
+    layout: Layout | None = None,
     **options: Unpack[Options],
-) -> Result:
-    """YOLOv5 and v7: `(N, 5 + C)` with cxcywh boxes, objectness and classes.
+) -> Result[ArrayT]:
+    """YOLOv5, v6 and v7, and decoded YOLOX. Without `resize`, boxes keep the output's units.
 
-    Columns past `num_classes` become `extras`. For `normalized`, see `yolov8`.
+    Args:
+        output: `(N, 5 + C + E)` or `(B, N, 5 + C + E)`: cxcywh boxes, objectness, class
+            probabilities and further channels, which become `extras`.
+        num_classes: C, if there are further channels and no `prototypes`.
+        prototypes: A mask model's second output, `(M, h, w)` or `(h, w, M)`. It gives `masks`.
+        prototype_layout: The order of those axes, where neither shape nor values tell.
+        normalized: Whether the boxes are fractions of the input, as in TFLite exports. By default
+            this is told from their size.
+        class_scores: Whether the class column of a one-class model counts. YOLOv5 and v7 do not
+            train it, so by default it counts only in outputs that look like YOLOv6's or YOLOX's.
+        strides: With `resize`, the rows must fit its input at these strides, by default at any
+            usual ones. `()` says that the rows are no grid.
+        layout: States that this is a dense head, and the order of its axes. By default an output
+            that looks transposed, or like final rows, is refused.
+        **options: The keywords of `Options`.
+
+    Returns:
+        `Detections`, or a list of them for a batch.
+
+    Example:
+        >>> import numpy as np
+        >>> from boxops import heads
+        >>> output = np.zeros((25200, 85), np.float32)
+        >>> output[9, :7] = 50, 50, 20, 10, 0.8, 0, 0.5
+        >>> heads.yolov5(output)
+        Detections: 1
+          label 1   score 0.400  box (40, 45, 60, 55)
     """
-    settings = Settings(**options)
-    route, (head,) = enter(output=output)
-    layouts.refuse_transposed(head, "(N, 5 + C)", num_classes)
-    end = None if num_classes is None else layouts.classes_end(head, 5, num_classes)
-    with route.in_scope():
-        found = _with_objectness(route, head.columns(0, end), settings)
-        boxes = found.apply(FROM_CENTRES, found.take(head.columns(0, 4)))
-        return found.finish(
-            boxes,
-            None,
-            _extras(found, head, end),
-            layouts.in_fractions(found, head, boxes, normalized),
+    settings = Settings("yolov5", **options)
+
+    def decode(route: Route, stored: Output, maps: Output | None) -> Any:
+        head, end, masks = _dense_head(
+            route, settings, stored, 5, num_classes, layout, maps, prototype_layout
         )
+        if settings.resizes:
+            evidence.check_input_size(head, settings, strides, (3, 1))
+        sample = evidence.telling(head.columns(0, end).sample(route))
+        if layout is None:
+            _refuse_neighbours_of_yolov5(head, sample)
+        uses_classes = end > 6 or (
+            _trains_one_class(head, sample) if class_scores is None else class_scores
+        )
+        columns = (
+            (head.columns(5, end), head.columns(4, 5)) if uses_classes else (head.columns(4, 5),)
+        )
+        found = Passing(route, settings, _SIGMOIDS, *columns)
+        return finish_rows(found, head, FROM_CENTRES, end, 0, normalized, masks)
+
+    return outputs.run(_YOLOV5, decode, output, prototypes)
+
+
+def _has_one_anchor_to_a_cell(head: Output) -> bool:
+    return head.values.shape[1] % 21 == 0 and head.values.shape[1] % 63 != 0
+
+
+def _refuse_neighbours_of_yolov5(head: Output, sample: Any) -> None:
+    way_in = 'If this is right, pass layout="channels_last"'
+    if (
+        len(sample) >= 16
+        and (sample[:, 2:4] < 0).any(axis=1).mean() > 0.05
+        and abs(sample[:, :2]).max() < 32
+    ):
+        raise ValueError(
+            f"output has negative sizes, so its boxes look undecoded: use heads.yolox or "
+            f"heads.yolov5_levels. {way_in}"
+        )
+    # Classes are trained only where there is an object, so they stay high on the background.
+    if (
+        len(sample) >= 16
+        and _has_one_anchor_to_a_cell(head)
+        and 0 < np.median(sample[:, 4:].max(axis=1)) < 1e-3
+    ):
+        raise ValueError(
+            "output looks like a transposed one without objectness: use heads.yolov8 with "
+            f'layout="channels_last". {way_in}'
+        )
+
+
+def _trains_one_class(head: Output, sample: Any) -> bool:
+    if len(sample) < 16:
+        return False
+    objectness, column = sample[:, 4], sample[:, 5]
+    return bool(
+        (objectness > 0.99).all() or (_has_one_anchor_to_a_cell(head) and np.ptp(column) > 0.1)
+    )
 
 
 @selection
 def yolov8(
-    output: Head,
+    output: RawOutput[ArrayT],
     *,
     num_classes: int | None = None,
-    keypoint_size: int | None = None,
+    keypoint_size: Literal[0, 2, 3] | None = None,
+    prototypes: RawOutput[ArrayT] | None = None,
+    prototype_layout: Layout | None = None,
     normalized: bool | None = None,
+    strides: Sequence[int] | None = None,
+    layout: Layout | None = None,
     **options: Unpack[Options],
-) -> Result:
-    """YOLOv8 and YOLO11: `(4 + C + extra, N)` with cxcywh boxes, classes and no objectness.
+) -> Result[ArrayT]:
+    """YOLOv8, v9, 11 and 12, with poses or masks. Without `resize`, boxes keep the output's units.
 
     Args:
-        num_classes: C, if further channels follow. They become `extras`.
-        keypoint_size: 2 or 3 if those channels are keypoints, and 0 if not. By default they are
-            taken as (x, y, confidence) when their number divides by 3: a pose model's 51 does, and
-            a mask model's 32 does not.
-        normalized: Whether coordinates are fractions of the input, as in TFLite exports. By default
-            this is told from their size. It matters only with `resize`.
+        output: `(4 + C + E, N)` or `(B, 4 + C + E, N)`: cxcywh boxes, class probabilities and
+            further channels, which become `extras`.
+        num_classes: C, if there are further channels and no `prototypes`.
+        keypoint_size: 3 or 2 if the further channels are keypoints with or without confidences,
+            and 0 if not. By default this is told from their number and their values.
+        prototypes: A mask model's second output, `(M, h, w)` or `(h, w, M)`. It gives `masks`.
+        prototype_layout: The order of those axes, where neither shape nor values tell.
+        normalized: Whether the boxes are fractions of the input, as in TFLite exports. By default
+            this is told from their size.
+        strides: With `resize`, the rows must fit its input at these strides, by default at any
+            usual ones. `()` says that the rows are no grid.
+        layout: States that this is a dense head, and the order of its axes. By default an output
+            that looks transposed, or like final rows, is refused.
+        **options: The keywords of `Options`.
+
+    Returns:
+        `Detections`, or a list of them for a batch.
+
+    Example:
+        >>> import numpy as np
+        >>> from boxops import Resize, heads
+        >>> output = np.zeros((84, 8400), np.float32)
+        >>> output[:5, 7] = 320, 320, 100, 50, 0.75
+        >>> heads.yolov8(output, resize=Resize((720, 1280), 640, "center"))
+        Detections: 1
+          label 0   score 0.750  box (540, 310, 740, 410)
     """
-    settings = Settings(**options)
-    route, (stored,) = enter(output=output)
-    head = stored.viewed(stored.values.swapaxes(1, 2))
-    layouts.refuse_transposed(head, "(4 + C, N)", num_classes, stored)
-    end = None if num_classes is None else layouts.classes_end(head, 4, num_classes)
-    hint = "is it transposed? If it has keypoints or mask coefficients, pass num_classes"
-    with route.in_scope():
-        found = Selection(route, Scoring(head.columns(4, end), hint=hint), settings)
-        boxes, extras = (
-            found.apply(FROM_CENTRES, found.take(head.columns(0, 4))),
-            _extras(found, head, end),
+    settings = Settings("yolov8", **options)
+
+    def decode(route: Route, stored: Output, maps: Output | None) -> Any:
+        head, end, masks = _dense_head(
+            route, settings, stored, 4, num_classes, layout, maps, prototype_layout
         )
-        keypoints = None
-        if extras is not None:
-            if keypoint_size is None:
-                keypoint_size = 0 if extras.shape[1] % 3 else 3
-            keypoints = (
-                layouts.as_points("output", extras, keypoint_size) if keypoint_size else None
-            )
-        return found.finish(
-            boxes, keypoints, extras, layouts.in_fractions(found, head, boxes, normalized)
+        if settings.resizes:
+            evidence.check_input_size(head, settings, strides, (1,))
+        found = Passing(route, settings, _CLASSES, head.columns(4, end))
+        if num_classes is None and len(found.rows) * 4 > found.row_count * len(head.values) > 64:
+            _refuse_keypoints_as_classes(head.sample(route))
+        return finish_rows(found, head, FROM_CENTRES, end, keypoint_size, normalized, masks)
+
+    return outputs.run(_YOLOV8, decode, output, prototypes)
+
+
+def _refuse_keypoints_as_classes(sample: Any) -> None:
+    """In fractions, keypoints pass for probabilities. Unlike those, they follow the box."""
+    centres, channels = (
+        sample[:, 0] - sample[:, 0].mean(),
+        sample[:, 5:] - sample[:, 5:].mean(axis=0),
+    )
+    lengths = np.linalg.norm(centres) * np.linalg.norm(channels, axis=0)
+    if len(sample) >= 32 and (centres @ channels > 0.8 * lengths).any():
+        raise ValueError(
+            "output has channels that follow the boxes, as keypoints do; pass num_classes"
         )
 
 
 @selection
 def yolov8_obb(
-    output: Head,
+    output: RawOutput[ArrayT],
     *,
     num_classes: int | None = None,
     normalized: bool | None = None,
+    strides: Sequence[int] | None = None,
+    layout: Layout | None = None,
     **options: Unpack[Options],
-) -> Result:
-    """YOLOv8-OBB and YOLO11-OBB: `(4 + C + 1, N)` with cxcywh, classes and clockwise radians.
+) -> Result[ArrayT]:
+    """YOLOv8-OBB and YOLO11-OBB. NMS compares the rotated boxes exactly, and none is clipped.
 
-    The boxes of the result are cxcywhr, in counter-clockwise degrees, and are never clipped. NMS
-    compares them exactly. For `normalized`, see `yolov8`.
+    Args:
+        output: `(4 + C + 1, N)` or `(B, 4 + C + 1, N)`: cxcywh boxes, class probabilities and
+            clockwise radians.
+        num_classes: If given, C is checked against it.
+        normalized: Whether the boxes are fractions of the input, as in TFLite exports. By default
+            this is told from their size.
+        strides: With `resize`, the rows must fit its input at these strides, by default at any
+            usual ones. `()` says that the rows are no grid.
+        layout: States that this is a dense head, and the order of its axes. By default an output
+            that looks transposed, or like final rows, is refused.
+        **options: The keywords of `Options`.
+
+    Returns:
+        `Detections`, or a list of them for a batch, with cxcywhr boxes in counter-clockwise
+        degrees.
+
+    Example:
+        >>> import numpy as np
+        >>> from boxops import heads
+        >>> output = np.zeros((6, 8400), np.float32)
+        >>> output[:, 7] = 50, 50, 20, 10, 0.75, np.pi / 4
+        >>> heads.yolov8_obb(output)
+        Detections: 1
+          label 0   score 0.750  box (50, 50, 20, 10, -45)
     """
-    settings = Settings(**options)
-    route, (stored,) = enter(output=output)
-    head = stored.viewed(stored.values.swapaxes(1, 2))
-    layouts.refuse_transposed(head, "(4 + C + 1, N)", num_classes, stored)
-    classes = head.values.shape[2] - 5
-    if classes < 1 or num_classes not in (None, classes):
-        raise stored.error(f"(4 + {num_classes or 'C'} + 1, N)")
-    with route.in_scope():
-        found = Selection(route, Scoring(head.columns(4, -1), hint=_NO_SIGMOID), settings)
-        sized = found.take(head.columns(0, 4))
-        if layouts.in_fractions(found, head, sized, normalized) and settings.resize is not None:
-            sized = sized * found.input_sizes(sized)  # as sizes, not as turned sides
-        return found.finish(with_angles(route, sized, found.take(head.columns(-1))))
+    settings = Settings("yolov8_obb", **options)
+
+    def decode(route: Route, stored: Output) -> Any:
+        channels = None if num_classes is None else 5 + checks.count("num_classes", num_classes, 1)
+        head = evidence.dense_rows(route, stored, "channels_first", layout, channels)
+        if head.values.shape[2] < 6 or channels not in (None, head.values.shape[2]):
+            raise stored.error(f"(4 + {num_classes or 'C'} + 1, N)")
+        evidence.check_input_size(head, settings, strides, (1,))
+        return finish_rotated(
+            Passing(route, settings, _SIGMOIDS, head.columns(4, -1)), head, normalized
+        )
+
+    return outputs.run(_OBB, decode, output)
 
 
-def with_angles(route: Route, sized: Array, radians: Array) -> Array:
-    """cxcywhr, from cxcywh and a column of ultralytics' angles."""
-    return route.xp.concat([sized, 0.0 - radians * (180 / math.pi)], axis=1)
+def _dense_head(
+    route: Route,
+    settings: Settings,
+    stored: Output,
+    start: int,
+    num_classes: int | None,
+    layout: str | None,
+    maps: Output | None,
+    maps_layout: str | None,
+) -> tuple[Output, int, Prototypes | None]:
+    """The output with a row for each anchor, the end of its classes, and its prototypes."""
+    end = None if num_classes is None else start + checks.count("num_classes", num_classes, 1)
+    head = evidence.dense_rows(
+        route, stored, "channels_first" if start == 4 else "channels_last", layout, end
+    )
+    width = head.values.shape[2]
+    if width <= start:
+        raise stored.error("(4 + C, N)" if start == 4 else "(N, 5 + C)", "; is it transposed?")
+    if end and end > width:
+        raise ValueError(
+            f"num_classes is {num_classes}, but {head.name} has room for {width - start}"
+        )
+    if maps is None:
+        return head, end or width, None
+    counts = range(width - end, width - end + 1) if end else range(1, width - start)
+    masks = Prototypes(maps, head, counts, settings, maps_layout, is_dense=True)
+    return head, width - masks.count, masks
 
 
-def _with_objectness(route: Route, head: Output, settings: Settings) -> Selection:
-    if head.values.shape[2] < 6:
-        raise head.error("(N, 5 + C)")
-    return Selection(
-        route, Scoring(head.columns(5), head.columns(4, 5), hint=_NO_SIGMOID), settings
+def finish_rows(
+    found: Passing,
+    head: Output,
+    to_xyxy: Any,
+    end: int,
+    keypoint_size: int | None,
+    normalized: bool | None,
+    masks: Prototypes | None,
+) -> Any:
+    """Finish rows that start with a box, and from `end` on hold keypoints or mask coefficients."""
+    columns = head.columns(0, 4)
+    given = found.take(columns)
+    normalized = bool(masks or found.settings.resizes) and evidence.in_fractions(
+        found, columns, given, normalized
+    )
+    boxes = found.apply(to_xyxy, given)
+    if end == head.values.shape[2]:
+        return found.finish(boxes, None, None, normalized)
+    further, keypoints, in_pixels = head.columns(end), None, False
+    extras = found.take(further)
+    if keypoint_size is None:
+        keypoint_size = 0 if masks else evidence.keypoint_size_of(found, further, extras)
+    if keypoint_size:
+        keypoints = evidence.as_points(head.name, extras, keypoint_size)
+        if normalized:  # some TFLite exports divide only the boxes by the input's size
+            sample = evidence.as_points(
+                head.name, evidence.sample_with(found, further, extras), keypoint_size
+            )
+            in_pixels = evidence.has_pixels(sample[..., :2])
+    return found.finish(
+        boxes, keypoints, extras, normalized, pixel_keypoints=in_pixels, prototypes=masks
     )
 
 
-def _extras(found: Selection, head: Output, end: int | None) -> Array | None:
-    return None if end in (None, head.values.shape[2]) else found.take(head.columns(end or 0))
+def finish_rotated(found: Passing, head: Output, normalized: bool | None) -> Any:
+    """Finish rows that start with cxcywh and end with an angle."""
+    columns, settings, xp = head.columns(0, 4), found.settings, found.route.xp
+    sized = found.take(columns)
+    if settings.resizes and evidence.in_fractions(found, columns, sized, normalized):
+        # As in ultralytics, a size is scaled along its own axis, however the box is turned.
+        resizes = settings.resize_of_each(len(head.values))
+        sizes = np.reshape([each.input_size[::-1] * 2 for each in resizes if each], (-1, 4))
+        sized = sized * xp.asarray(
+            np.repeat(sizes, found.counts(), axis=0), dtype=sized.dtype, device=sized.device
+        )
+    return found.finish(with_angles(xp, sized, found.take(head.columns(-1))))
+
+
+def with_angles(xp: Any, sized: Array, radians: Array) -> Array:
+    """cxcywhr, from cxcywh and a column of ultralytics' angles."""
+    return xp.concat([sized, 0.0 - radians * (180 / math.pi)], axis=1)

@@ -26,8 +26,10 @@ class Parts(NamedTuple):
     tiles: Any
 
 
-def objects(backend: Any, parts: Parts, threshold: float, margin: float) -> tuple[Any, Any, Any]:
-    """For each object, best first: its best part, the part that stands for it, and its box."""
+def objects(backend: Any, parts: Parts, threshold: float, margin: float) -> tuple[Any, ...]:
+    """For each object, best first: its best part, the part that stands for it, its box, and
+    whether that spans several parts. Last, for each part, the best part of its object.
+    """
     hulls = parts.boxes if parts.fmt == "xyxy" else box_hull(parts.boxes, parts.fmt)
     # With the sides as rows and measured outward, one rule serves all four.
     sides, limits = (np.multiply(each.T, OUTWARD, order="C") for each in (hulls, parts.tiles))
@@ -60,7 +62,7 @@ def objects(backend: Any, parts: Parts, threshold: float, margin: float) -> tupl
     elif cut.any():
         members = np.flatnonzero(np.isin(roots, best[cut]))
         boxes[cut] = _rotated_around(parts.boxes[members], parts.fmt, roots[members])
-    return best, representatives, boxes
+    return best, representatives, boxes, cut, roots
 
 
 def _neighbours(backend: Any, parts: Parts, hulls: Any) -> tuple[Any, Any]:

@@ -12,9 +12,12 @@ from boxops._backends import validation
 from boxops._dispatch import Route, Signature, checks, host_copy, selection, shape_error, specs
 from boxops._dispatch.annotations import Array, ArrayLike, ArrayT, Size
 from boxops._dispatch.creation import run_like
-from boxops.detections import EXTRAS, KEYPOINTS, Detections, format_of
+from boxops.boxes.masks import Masks, joined, union
+from boxops.detections import Detections, masks_of, run_on_joined
 
 from . import _seams
+
+FLOAT32_PIXELS = 2**17  # up to here, float32 rounds by less than a hundredth of a pixel
 
 
 def tile_grid(
@@ -89,6 +92,7 @@ def merge_tiles(
     An object gets the highest score of its parts. It gets the box of the best part whose tile
     holds all of it, or else the box around all parts. The label, keypoints and extras are that
     part's, or else the best part's, and `indices` gives its place among all tiles' detections.
+    Its mask is that part's too, or else the union of all parts' masks.
 
     Args:
         detections: One for each tile, upright or rotated, in pixels from the tile's corner.
@@ -111,86 +115,78 @@ def merge_tiles(
     threshold = checks.number("iou_threshold", iou_threshold, 0, 1)
     margin = checks.number("margin", margin, 0, 1e9)
     detections = [detections] if isinstance(detections, Detections) else list(detections)
-    parts, signature = _fields_of(detections)
-    fields = list(dict.fromkeys(name.rpartition(".")[2] for name in signature.names))
-
-    def merge(route: Route, *arrays: Array) -> Detections[Any] | None:
-        found = Detections(
-            **dict(
-                zip(fields, checks.joined_fields(signature.names, arrays, len(parts)), strict=True)
-            )
-        )
-        counts = [len(each) for each in detections]
-        return _merged(route, found, counts, tiles, threshold, margin, class_agnostic)
-
-    return signature.run(merge, *[getattr(part, field) for field in fields for part in parts])
-
-
-def _merged(
-    route: Route,
-    found: Detections[Any],
-    counts: list[int],
-    tiles: Any,
-    threshold: float,
-    margin: float,
-    class_agnostic: bool,
-) -> Detections[Any] | None:
-    if hasattr(tiles, "dtype") and host_copy("tiles", tiles).dtype == np.float64:
-        found.boxes = found.boxes.astype(np.float64)
-    tiles = _tile_list(tiles, len(counts)).astype(found.boxes.dtype)
-    corners = np.repeat(tiles[:, :2], counts, axis=0)
-    for column in range(2 if found.fmt == "cxcywhr" else found.boxes.shape[1]):
-        found.boxes[:, column] += corners[:, column % 2]
-    if found.keypoints is not None:
-        found.keypoints[..., :2] += corners[:, None]
-
-    order = route.backend.rank(found.boxes, found.scores, math.nan)
-    if order is None:
-        return None
-    parts = _seams.Parts(
-        found.boxes.take(order, axis=0),
-        found.fmt,
-        None if class_agnostic else found.labels[order],
-        np.repeat(np.arange(len(tiles)), counts)[order],
-        tiles,
+    masks, fields = (
+        masks_of("detections", detections),
+        ("boxes", "scores", "labels", "keypoints", "extras"),
     )
-    best, leaders, boxes = _seams.objects(route.backend, parts, threshold, margin)
-    leaders = order[leaders]
-    fields = [boxes, found.scores[order[best]], found.labels[leaders], leaders]
-    fields += [None if each is None else each[leaders] for each in (found.keypoints, found.extras)]
-    return Detections(*fields)
+
+    def merge(route: Route, found: Detections[Any]) -> Detections[Any] | None:
+        frames = _tile_list(tiles, len(detections))
+        # float32 cannot hold the pixels of a tile at map coordinates.
+        if abs(frames).max(initial=0) > FLOAT32_PIXELS or (
+            hasattr(tiles, "dtype") and host_copy("tiles", tiles).dtype == np.float64
+        ):
+            found.boxes = found.boxes.astype(np.float64)
+            found.keypoints = (
+                None if found.keypoints is None else found.keypoints.astype(np.float64)
+            )
+        owners = np.repeat(np.arange(len(frames)), [len(each) for each in detections])
+        frames = frames.astype(found.boxes.dtype)
+        corners = frames[owners, :2]
+        for column in range(2 if found.fmt == "cxcywhr" else found.boxes.shape[1]):
+            found.boxes[:, column] += corners[:, column % 2]
+        if found.keypoints is not None:
+            found.keypoints[..., :2] += corners[:, None]
+        order = route.backend.rank(found.boxes, found.scores, math.nan)
+        if order is None:
+            return None
+        labels = None if class_agnostic else found.labels[order]
+        parts = _seams.Parts(
+            found.boxes.take(order, axis=0), found.fmt, labels, owners[order], frames
+        )
+        best, chosen, boxes, is_cut, roots = _seams.objects(route.backend, parts, threshold, margin)
+        chosen = order[chosen]
+        further = (
+            None if each is None else each[chosen] for each in (found.keypoints, found.extras)
+        )
+        scene = Detections(boxes, found.scores[order[best]], found.labels[chosen], chosen, *further)
+        if masks:
+            pieces, by_root = _in_scene(masks, frames), np.argsort(roots, kind="stable")
+            members = np.split(order[by_root], roots[by_root].searchsorted(best[1:]))
+            each = zip(chosen, is_cut, members, strict=False)
+            whole = [union(pieces[group] if cut else pieces[[one]]) for one, cut, group in each]
+            scene.masks = joined([pieces[:0], *whole], pieces.image_size)
+        return scene
+
+    return run_on_joined("detections", detections, merge, fields)
+
+
+def _in_scene(masks: dict[int, Masks], tiles: Array) -> Masks:
+    """The masks of all tiles end to end, in an image that reaches to the furthest tile."""
+    validation.refuse(
+        "tiles",
+        ((tiles % 1 != 0) | (tiles < 0)).any(axis=1),
+        tiles,
+        "for masks, tiles must be whole pixels from 0",
+    )
+    moved, tiles = [], tiles.astype(np.int64)
+    for place, own in masks.items():
+        if len(own) and own.image_size != (
+            size := tuple((tiles[place, :1:-1] - tiles[place, 1::-1]).tolist())
+        ):
+            raise ValueError(
+                f"detections[{place}] has masks of size {own.image_size}, but its tile is {size}"
+            )
+        moved.append(Masks(own.crops, own.origins + tiles[place, :2], own.image_size))
+    return joined(moved, (int(tiles[:, 3].max()), int(tiles[:, 2].max())))
 
 
 def _tile_list(tiles: Any, count: int) -> Array:
     tiles = host_copy("tiles", tiles)
     if tiles.shape != (count, 4) and (tiles.size or count):
         raise shape_error("tiles", f"({count}, 4), to go with the detections", tiles.shape)
-    _, (tiles,) = Signature("merge_tiles", {"tiles": specs.BOX_LIST}).prepare([tiles])
+    tiles = Signature("merge_tiles", {"tiles": specs.BOX_LIST}).run(
+        lambda route, tiles: tiles, tiles
+    )
     validation.ground_truth("tiles", tiles)
     return tiles
-
-
-def _fields_of(detections: Sequence[Any]) -> tuple[list[Any], Signature]:
-    """The detections that count, and a signature that goes field by field and then by tile."""
-    for place, each in enumerate(detections):
-        if not isinstance(each, Detections):
-            raise TypeError(f"detections[{place}] must be Detections, got {type(each).__name__}")
-    # An empty tile need not have the fields or the format of the others.
-    tiles = {place: each for place, each in enumerate(detections) if len(each)} or {
-        0: detections[0] if detections else Detections(np.empty((0, 4), "f"), np.empty(0, "f"), [])
-    }
-    first = next(iter(tiles.values()))
-    by_field = {"boxes": specs.BOX_LIST.with_width(checks.ROW_LENGTHS[format_of(first.boxes)])}
-    by_field |= {
-        "scores": specs.SCORES,
-        "labels": specs.CLASS_IDS,
-        "keypoints": KEYPOINTS,
-        "extras": EXTRAS,
-    }
-    fields = [
-        field
-        for field in by_field
-        if any(getattr(one, field) is not None for one in tiles.values())
-    ]
-    named = {f"detections[{place}].{field}": by_field[field] for field in fields for place in tiles}
-    return list(tiles.values()), Signature("merge_tiles", named)

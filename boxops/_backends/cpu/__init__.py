@@ -1,7 +1,7 @@
 """The Numba backend. It trusts the dtypes and shapes of its aligned NumPy arrays.
 
 They are C-contiguous, except that `map_boxes` takes rows with gaps between them, and `converted`,
-`screen` and `nms_per_class` take any strides.
+`screen`, `take_rows`, `assemble_masks` and `nms_per_class` take any strides.
 """
 
 from .assign import assign, targets
@@ -27,8 +27,9 @@ from .nms.decay import matrix_decay, soft_nms
 from .nms.merging import fuse, kept_means
 from .nms.multibox import detections
 from .nms.per_class import nms_per_class
+from .prototypes import assemble_masks
 from .ranking import rank
-from .screening import are_probabilities, screen
+from .screening import are_probabilities, screen, take_rows
 from .spatial.groups import join
 from .spatial.shapes import shapes_of
 from .spatial.sparse import as_runs, in_row_order, search_pairs

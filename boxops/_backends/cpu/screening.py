@@ -12,7 +12,17 @@ import numpy as np
 from boxops._backends.protocol import Screen
 from boxops._backends.threadpool import workers
 
-from .jit.compiler import OutInt32s, OutInts, OutReals, Real, StridedScores, inlined, kernel_family
+from .jit.compiler import (
+    Ints,
+    OutInt32s,
+    OutInts,
+    OutReals,
+    Real,
+    StridedScores,
+    UncheckedKernel,
+    inlined,
+    unchecked_family,
+)
 from .jit.simd import (
     LANES,
     bits,
@@ -33,6 +43,7 @@ from .jit.simd import (
 
 GROUP = 4  # columns read together, for one update of the running best
 FLOAT32, FLOAT64, INT64 = np.dtype(np.float32), np.dtype(np.float64), np.dtype(np.int64)
+_NO_IMAGES = np.empty(0, INT64)
 
 
 @inlined
@@ -53,6 +64,7 @@ def _best_in_row(scores: Any, at: int, step: int, classes: int, low: Any) -> Any
 
 @inlined
 def _label_in_row(scores: Any, at: int, step: int, classes: int, best: Any) -> int:
+    """The last class if none has that score, as when another thread has changed the row."""
     label = 0
     if step == 1:
         while label + LANES <= classes:
@@ -60,9 +72,9 @@ def _label_in_row(scores: Any, at: int, step: int, classes: int, best: Any) -> i
             if found:
                 return label + lowest_bit(found)
             label += LANES
-    while cast(best, item(scores, at + label * step)) != best:
+    while label < classes - 1 and cast(best, item(scores, at + label * step)) != best:
         label += 1
-    return label
+    return min(label, classes - 1)
 
 
 @inlined
@@ -94,7 +106,7 @@ def _best_in_columns(
     return bits(valid) == 255
 
 
-@kernel_family
+@unchecked_family
 def _screen(by_column: bool, combines: bool, subtracts: bool) -> Callable[..., int]:
     def screen_image(
         scores: StridedScores,
@@ -201,6 +213,39 @@ def screen(scores: Any, extra: Any, rule: Screen) -> Any:
         return None
     counts, *arrays = zip(*parts, strict=True)
     return [n for each in counts for n in each], *map(np.concatenate, arrays)
+
+
+@UncheckedKernel
+def _copy_rows(
+    values: StridedScores, images: Ints, rows: Ints, zero: Real, scale: Real, out: OutReals
+) -> None:
+    size, width = values.itemsize, values.shape[2]
+    image_step, row_step, step = (
+        values.strides[0] // size,
+        values.strides[1] // size,
+        values.strides[2] // size,
+    )
+    whole = width & -LANES if step == 1 else 0
+    for place in range(len(rows)):
+        at = item(rows, place) * row_step + (item(images, place) * image_step if len(images) else 0)
+        for column in range(0, whole, LANES):
+            store(
+                out,
+                place * width + column,
+                (broadcast(zero, load(values, at + column)) - zero) * scale,
+            )
+        for column in range(whole, width):
+            value = cast(zero, item(values, at + column * step))
+            set_item(out, place * width + column, (value - zero) * scale)
+
+
+def take_rows(values: Any, images: Any, rows: Any, zero: float, scale: float) -> Any:
+    """Rows of strided (B, N, K) as floats. `images` may be None, and a batch of 1 serves all."""
+    dtype = values.dtype
+    out = np.empty((len(rows), values.shape[2]), FLOAT64 if dtype == FLOAT64 else FLOAT32)
+    images = _NO_IMAGES if images is None or len(values) == 1 else images
+    _copy_rows[out.dtype, dtype](values, images, rows, zero, scale, out.ravel())
+    return out
 
 
 def are_probabilities(scores: Any) -> bool:

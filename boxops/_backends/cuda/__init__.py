@@ -8,4 +8,4 @@ from .detection import detections
 from .filters import hard_negatives, large_enough, matched_rows
 from .geometry import anchor_grid, map_boxes, pairwise
 from .nms import nms
-from .screening import screen
+from .screening import screen, take_rows

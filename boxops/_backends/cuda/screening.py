@@ -28,3 +28,10 @@ def screen(scores: Any, extra: Any, rule: Screen) -> Any:
     places = cupy.flatnonzero(passing)
     labels = scores.reshape(images * count, scores.shape[2])[places].argmax(axis=1)
     return counts, places % max(count, 1), labels, values.reshape(images * count)[places]
+
+
+def take_rows(values: Any, images: Any, rows: Any, zero: float, scale: float) -> Any:
+    taken = values[0][rows] if images is None or len(values) == 1 else values[images, rows]
+    real = np.float64 if values.dtype == np.float64 else np.float32
+    taken = cupy.ascontiguousarray(taken, real)
+    return (taken - real(zero)) * real(scale) if zero or scale != 1 else taken
