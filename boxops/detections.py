@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import dataclasses
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, Generic, TypeAlias
 
 import numpy as np
@@ -111,6 +111,9 @@ class Detections(Generic[ArrayT]):
         arrays: Any = [None if each is None else take_rows(each, places) for each in self._arrays()]
         arrays.append(None if self.masks is None else self.masks[places])
         return Detections(*arrays)
+
+    def __iter__(self) -> Iterator[Detections[ArrayT]]:
+        return (self[place] for place in range(len(self)))
 
     def __repr__(self) -> str:
         lines = [f"Detections: {len(self)}"]

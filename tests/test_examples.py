@@ -176,5 +176,6 @@ def test_an_onnx_model_runs_where_torch_cannot_be_imported(tmp_path, family):
         print("drawn", boxes, [text.get_text() for text in axes.texts])
     """)
     assert "label 0   score 1.000  box (64, 32, 128, 96)" in printed
-    assert printed.endswith("drawn [[64.0, 32.0, 128.0, 96.0]] ['0 1.00']")
+    name = "0" if family else "light"
+    assert printed.endswith(f"drawn [[64.0, 32.0, 128.0, 96.0]] ['{name} 1.00']")
     assert (tmp_path / "out.png").read_bytes().startswith(b"\x89PNG")

@@ -112,8 +112,8 @@ def test_yunet_equals_opencv(random, tmp_path):
     assert_allclose(found.keypoints.reshape(-1, 10), faces[order, 4:14], atol=1e-3)
 
 
-def lively(torch, name):
-    """An ultralytics model whose random weights give varied boxes, and some high scores."""
+def lively(torch, name, pixels):
+    """An ultralytics model whose random weights give varied boxes and scores for this input."""
     torch.manual_seed(0)
     ultralytics = need("ultralytics")
     model = (ultralytics.RTDETR if "rtdetr" in name else ultralytics.YOLO)(f"{name}.yaml")
@@ -127,7 +127,7 @@ def lively(torch, name):
                 module.train(isinstance(module, torch.nn.BatchNorm2d))
         else:
             model.model.train()
-        model.model(torch.rand(4, 3, 160, 160))
+        model.model(torch.cat([pixels, pixels.flip(3)]))
     model.model.eval()
     return model
 
@@ -152,12 +152,14 @@ def test_exports_equal_ultralytics_own_prediction(
 ):
     monkeypatch.chdir(tmp_path)
     monkeypatch.setenv("YOLO_AUTOINSTALL", "false")
-    runtime, model = need("onnxruntime"), lively(torch, name)
+    image = random.integers(0, 256, (150, 201, 3), np.uint8)
+    sample = Resize(image.shape[:2], 160, "center").apply(image).transpose(2, 0, 1)[None] / 255
+    runtime, model = need("onnxruntime"), lively(torch, name, torch.tensor(sample).float())
     runtime.disable_telemetry_events()
     path = model.export(format="onnx", imgsz=160, simplify=False, conf=1e-9, iou=0.7, **settings)
     session = runtime.InferenceSession(path, providers=["CPUExecutionProvider"])
     metadata = session.get_modelmeta().custom_metadata_map
-    head, image = heads.from_metadata(metadata), random.integers(0, 256, (150, 201, 3), np.uint8)
+    head = heads.from_metadata(metadata)
     fit = Resize(image.shape[:2], head.input_size, head.resize_mode)
     outputs = session.run(
         None, {"images": (fit.apply(image).astype("f") / 255).transpose(2, 0, 1)[None]}
@@ -217,7 +219,7 @@ def test_exports_equal_ultralytics_own_prediction(
 
 
 def test_yolov8_levels_equal_ultralytics_decoding(torch):
-    model = lively(torch, "yolo11n").model
+    model = lively(torch, "yolo11n", torch.rand(2, 3, 160, 160)).model
     with torch.no_grad():
         decoded, raw = model(torch.rand(2, 3, 96, 160))
         detect = model.model[-1]

@@ -159,4 +159,6 @@ def test_type_checkers_flag_mistakes_and_pass_the_manual(errors_of, tmp_path, to
     errors = errors_of(tmp_path)
     lines = enumerate(USER_PROGRAM.splitlines(), 1)
     expected = {("user.py", number) for number, line in lines if line.endswith("# error")}
-    assert {(Path(file).name, line) for file, line, _ in errors} == expected, errors
+    assert {(Path(file).name, line) for file, line, _ in errors} == expected, "\n".join(
+        map(str, errors)
+    )

@@ -186,24 +186,33 @@ def _fits(pyramid: Pyramid, axes: str, strides: tuple[int, ...], groups: Sequenc
     return len(batch_sizes) == 1
 
 
+@functools.lru_cache(256)
+def _view_of(
+    shape: tuple[int, ...], axes: str, anchors: int, anchor_major: bool
+) -> tuple[Any, Any]:
+    """The shape, and then the order of axes, that make a level (B, A, cells, K) with no copy."""
+    sizes = dict(zip(axes, shape, strict=True))
+    images, cells = (
+        sizes.get("B", 1),
+        sizes["N"] // anchors if "N" in axes else sizes["H"] * sizes["W"],
+    )
+    width = sizes["K"] if "A" in axes or "N" in axes else sizes["K"] // anchors
+    if axes[-1] != "K":
+        return (images, anchors, width, cells), (2, 3)
+    if "A" in axes or ("N" in axes and anchor_major):
+        return (images, anchors, cells, width), (0, 0)
+    return (images, cells, anchors, width), (1, 2)
+
+
 def _as_levels(name: str, arrays: list[Output], axes: str, pyramid: Pyramid) -> Levels:
-    """Each level as (B, A, cells, K), which needs no copy, and from that a part for each anchor."""
-    anchors, parts, first_rows, start = pyramid.per_cell, [], [], 0
+    anchors, anchor_major, batched = pyramid.per_cell, pyramid.anchor_major, "B" in axes
+    parts, first_rows, start = [], [], 0
     for level in arrays:
-        sizes = dict(zip(axes, level.values.shape, strict=True))
-        images, cells = (
-            sizes.get("B", 1),
-            sizes["N"] // anchors if "N" in axes else sizes["H"] * sizes["W"],
-        )
-        width = sizes["K"] if "A" in axes or "N" in axes else sizes["K"] // anchors
-        if axes[-1] != "K":
-            table = level.values.reshape(images, anchors, width, cells).swapaxes(2, 3)
-        elif "A" in axes or ("N" in axes and pyramid.anchor_major):
-            table = level.values.reshape(images, anchors, cells, width)
-        else:
-            table = level.values.reshape(images, cells, anchors, width).swapaxes(1, 2)
+        shape, swapped = _view_of(tuple(level.values.shape), axes, anchors, anchor_major)
+        table = level.values.reshape(shape).swapaxes(*swapped)
+        cells = table.shape[2]
         for anchor in range(anchors):
-            parts.append(Output(level.name, table[:, anchor], "B" in axes, level.zero, level.scale))
-            first_rows.append(start + anchor * (cells if pyramid.anchor_major else 1))
+            parts.append(Output(level.name, table[:, anchor], batched, level.zero, level.scale))
+            first_rows.append(start + anchor * (cells if anchor_major else 1))
         start += anchors * cells
-    return Levels(name, parts, first_rows, 1 if pyramid.anchor_major else anchors, start)
+    return Levels(name, parts, first_rows, 1 if anchor_major else anchors, start)

@@ -37,6 +37,14 @@ class Output:
     def columns(self, start: int, stop: int | None = None) -> "Output":
         return Output(self.name, self.values[:, :, start:stop], self.batched, self.zero, self.scale)
 
+    @property
+    def parts(self) -> list["Output"]:
+        return [self]
+
+    @property
+    def width(self) -> int:
+        return self.values.shape[2]
+
     def number(self, row: int, column: int) -> float:
         """One value of the first image."""
         return (float(self.values[0, row, column]) - self.zero) * self.scale

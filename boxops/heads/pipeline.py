@@ -1,7 +1,7 @@
 """The steps that all heads share: threshold, take the rows that passed, suppress, map back."""
 
 import math
-from itertools import accumulate, pairwise
+from itertools import accumulate, pairwise, repeat
 from typing import Any
 
 import numpy as np
@@ -20,7 +20,7 @@ from .levels import Levels
 from .options import Settings
 from .outputs import Output
 from .prototypes import Prototypes
-from .scores import Scoring, find, subset
+from .scores import Scoring, check_factors, exact_scores, screen
 
 FROM_CENTRES = CONVERSIONS["cxcywh", "xyxy"]
 _THINNEST = 1e-30  # a side that is shorter has been clipped away
@@ -28,6 +28,8 @@ _THINNEST = 1e-30  # a side that is shorter has been clipped away
 
 class Passing:
     """The rows of a head whose score passes, image after image, in the arrays of the backend."""
+
+    _places: Array = None  # for levels: where each row stands among those that `screen` gave
 
     def __init__(
         self,
@@ -38,33 +40,90 @@ class Passing:
         objectness: Any = None,
         labels: Output | None = None,
     ) -> None:
+        """With `labels`, a column of each row's class, `scores` is one column too."""
         self.route, self.settings = route, settings
-        if type(scores) is Output:
+        if isinstance(scores, Output):
             self.head, self.row_count = scores, scores.values.shape[1]
             if objectness:
                 self._check_rows(objectness, 1)
-            found = find(route, settings, scoring, scores, objectness, labels)
+            found, is_final = screen(route, settings.score_threshold, scoring, scores, objectness)
+            self.images, self.rows, self.labels, self.scores = found
         else:
-            found = self._find_on_levels(scoring, scores, objectness)
-        self.images, self.rows, self.labels, self.scores = found
+            is_final = self._screen_levels(scoring, scores, objectness)
+        if labels:
+            self.labels = route.xp.astype(route.xp.round(self.take(labels)[:, 0]), route.xp.int64)
+        elif not is_final or settings.multi_label:
+            self._compute_scores(scoring, scores, objectness)
+        if settings.class_thresholds is not None:
+            self._apply_class_thresholds(
+                settings.class_thresholds,
+                None if labels else scores.width - (scoring.background is not None),
+            )
+        if settings.classes is not None:
+            wanted = route.xp.asarray(
+                settings.classes, dtype=route.xp.int64, device=self.rows.device
+            )
+            self._keep(route.xp.nonzero(route.xp.isin(self.labels, wanted))[0])
 
-    def _find_on_levels(self, scoring: Scoring, scores: Any, objectness: Any) -> tuple[Array, ...]:
+    def _screen_levels(self, scoring: Scoring, scores: Levels, objectness: Levels | None) -> bool:
         self.head, self.row_count, xp = scores.parts[0], scores.row_count, self.route.xp
         if objectness and objectness.width != 1:
             raise objectness.error("one channel")
-        factors = objectness.parts if objectness else [None] * len(scores.parts)
-        self._parts = [
-            find(self.route, self.settings, scoring, *pair, None)
-            for pair in zip(scores.parts, factors, strict=True)
-        ]
-        each_image, _, labels, values = zip(*self._parts, strict=True)
-        numbering = zip(self._parts, scores.first_rows, strict=True)
-        rows = xp.concat([part[1] * scores.row_step + first for part, first in numbering])
-        images = None if each_image[0] is None else xp.concat(each_image)
-        self._order = xp.argsort(
-            rows if images is None else images * self.row_count + rows, stable=True
+        pairs = zip(scores.parts, objectness.parts if objectness else repeat(None), strict=False)
+        threshold = self.settings.score_threshold
+        self._parts, are_final = zip(
+            *[screen(self.route, threshold, scoring, *each) for each in pairs], strict=True
         )
-        return subset((images, rows, xp.concat(labels), xp.concat(values)), self._order)
+        images, rows, labels, values = zip(*self._parts, strict=True)
+        step = scores.row_step
+        self.rows = xp.concat(
+            [
+                (own if step == 1 else own * step) + first
+                for own, first in zip(rows, scores.first_rows, strict=True)
+            ]
+        )
+        self.images = None if images[0] is None else xp.concat(images)
+        self.labels, self.scores = xp.concat(labels), xp.concat(values)
+        self._places = xp.arange(len(self.rows), device=self.rows.device)
+        if self.images is not None or step > 1:
+            keys = self.rows if self.images is None else self.images * self.row_count + self.rows
+            self._keep(xp.argsort(keys, stable=True))
+        return all(are_final)
+
+    def _compute_scores(self, scoring: Scoring, scores: Output | Levels, objectness: Any) -> None:
+        """For the rows that the first pass left; then apply the threshold to them."""
+        xp, is_multi = self.route.xp, self.settings.multi_label
+        has_best = scoring.activation and not (
+            is_multi or scoring.by_objectness or scoring.activation == "softmax"
+        )
+        table, factors = self.scores[:, None] if has_best else self.take(scores), None
+        if objectness:
+            factors = self.take(objectness)
+            check_factors(xp, scoring, factors, objectness.parts)
+        if scoring.by_objectness and not is_multi:
+            self.labels = xp.argmax(table, axis=1)
+        with np.errstate(over="ignore", invalid="ignore"):
+            table = exact_scores(xp, scoring, table, None if is_multi else self.labels, factors)
+        flat, width = table.reshape(-1), table.shape[1]
+        places = xp.nonzero(~(flat <= self.settings.score_threshold))[0]  # NaN is named later
+        if width > 1 or len(places) < len(flat):
+            self._keep(places // width)
+        self.labels, self.scores = places % width if is_multi else self.labels, flat[places]
+
+    def _apply_class_thresholds(self, thresholds: list[float], count: int | None) -> None:
+        xp = self.route.xp
+        needed = count or (int(xp.max(self.labels)) + 1 if len(self.labels) else 0)
+        if not needed <= len(thresholds) <= (count or math.inf):
+            raise ValueError(
+                f"score_threshold must be one number, or one for each of {needed} classes, "
+                f"got {len(thresholds)}"
+            )
+        own = xp.asarray(thresholds, dtype=self.scores.dtype, device=self.scores.device)
+        self._keep(xp.nonzero(~(self.scores <= own[self.labels]))[0])
+
+    def _keep(self, places: Array) -> None:
+        fields = self.images, self.rows, self.labels, self.scores, self._places
+        self.images, self.rows, self.labels, self.scores, self._places = _subset(fields, places)
 
     def counts(self) -> list[int]:
         """The number of rows of each image."""
@@ -84,9 +143,7 @@ class Passing:
             best = xp.concat(
                 [a + xp.argsort(-self.scores[a:b], stable=True)[:limit] for a, b in spans]
             )
-            self.images, self.rows, self.labels, self.scores = subset(
-                (self.images, self.rows, self.labels, self.scores), best
-            )
+            self._keep(best)
 
     def take(
         self, output: Output | Levels, width: int | None = None, shared: bool = False
@@ -103,7 +160,7 @@ class Passing:
             take_rows(part.values, found[0], found[1], part.zero, part.scale)
             for part, found in pairs
         ]
-        return self.route.xp.concat(taken)[self._order]
+        return self.route.xp.concat(taken)[self._places]
 
     def look_up(self, table: Any) -> Array:
         """These rows of a NumPy table of our own, such as the cells of a grid."""
@@ -148,7 +205,7 @@ class Passing:
         `normalized` says that the boxes are fractions of the input, as the keypoints are unless
         `pixel_keypoints`. `merge` averages what NMS would drop. `clip_first` clips before NMS.
         """
-        fields: list[Any] = [boxes, self.scores, self.labels, self.rows, keypoints, extras]
+        fields = boxes, self.scores, self.labels, self.rows, keypoints, extras
         how = normalized, normalized and not pixel_keypoints, merge, clip_first
         resizes = self.settings.resize_of_each(len(self.head.values))
         if self.images is None:
@@ -159,7 +216,7 @@ class Passing:
             def finish_images(start: int, stop: int) -> list[Detections[Any]]:
                 spans = [(slice(edges[i], edges[i + 1]), resizes[i]) for i in range(start, stop)]
                 return [
-                    self._finish_image(subset(tuple(fields), span), resize, *how)
+                    self._finish_image(_subset(fields, span), resize, *how)
                     for span, resize in spans
                 ]
 
@@ -208,7 +265,7 @@ class Passing:
             if seen is None or len(seen) == len(kept) <= most:
                 break
             was_cut = len(kept) == limit < len(scores)
-            kept, chosen, *points = subset((kept, chosen, *points), seen[:most])
+            kept, chosen, *points = _subset((kept, chosen, *points), seen[:most])
             if not was_cut:  # or else go again, so that boxes outside the image take no places
                 break
         points_or_none = points[0] if points else None
@@ -251,3 +308,7 @@ class Passing:
                 f"score {scores[place]}: boxes must be finite, and scores must not be NaN"
             )
         return kept
+
+
+def _subset(fields: tuple[Array, ...], places: Any) -> list[Array]:
+    return [None if each is None else each[places] for each in fields]

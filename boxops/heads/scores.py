@@ -12,7 +12,6 @@ from boxops._dispatch.annotations import Array
 from boxops._dispatch.dtypes import plain
 from boxops._formulas.activations import sigmoid, softmax
 
-from .options import Settings
 from .outputs import Output
 
 Activation: TypeAlias = Literal["sigmoid", "softmax"] | None
@@ -32,79 +31,45 @@ class Scoring(NamedTuple):
     hint: str = 'if they are logits, pass activation="sigmoid" or "softmax"'
 
 
-def find(
-    route: Route,
-    settings: Settings,
-    scoring: Scoring,
-    scores: Output,
-    objectness: Output | None,
-    labels: Output | None,
-) -> tuple[Array, ...]:
-    """The images (None if there is one), rows, labels and scores that pass, in order.
+def screen(
+    route: Route, threshold: float, scoring: Scoring, scores: Output, objectness: Output | None
+) -> tuple[tuple[Array, ...], bool]:
+    """The first pass: images (None for one), rows, best classes and values that may pass.
 
-    With `labels`, a column of each row's class, `scores` is one column too.
+    Also tells whether those values are the scores themselves, with nothing left to compute.
     """
-    xp, activation = route.xp, scoring.activation
-    if objectness and objectness.values.dtype != scores.values.dtype:
-        scores, objectness = _without_halves(xp, scores), _without_halves(xp, objectness)
+    xp, activation, background = route.xp, scoring.activation, scoring.background
+    is_final = activation is None and not scoring.square_root
+    if objectness:
+        if objectness.values.dtype != scores.values.dtype:
+            scores, objectness = _without_halves(xp, scores), _without_halves(xp, objectness)
+        is_final = is_final and _stored_alike(scores, objectness)
     if activation is None and (scores.scale != 1 or (objectness and objectness.scale != 1)):
         _refuse_coarse_steps(scores, objectness)
-    classes, background = _class_columns(scores, scoring.background)
-    # Whether the first pass gives the scores themselves, with nothing left to compute.
-    is_final = (
-        activation is None
-        and not scoring.square_root
-        and (not objectness or _stored_alike(scores, objectness))
-    )
-    screened = objectness if objectness and scoring.by_objectness else classes
-    extra = objectness if is_final else background if activation == "softmax" else None
-    rule = _screen(
-        settings.score_threshold,
-        scoring,
-        is_final,
-        extra is not None,
-        screened.zero,
-        screened.scale,
-    )
-    result = route.backend.screen(screened.values, extra and extra.values, rule)
+    if scores.values.shape[2] < 1 + (background is not None):
+        raise scores.error(
+            "(N, classes) with at least one class"
+            + " and the background" * (background is not None)
+        )
+    read, extra = scores, objectness if is_final else None
+    if background is not None:
+        read, rest = _without_background(scores, background)
+        extra = rest if activation == "softmax" else extra
+    elif objectness and scoring.by_objectness:
+        read = objectness
+    rule = _rule(threshold, scoring, is_final, extra is not None, read.zero, read.scale)
+    result = route.backend.screen(read.values, extra and extra.values, rule)
     if result is None:
         _refuse(scoring, rule, objectness, scores)
     counts, rows, best, values = result
-    images = (
-        None
-        if len(counts) == 1
-        else xp.asarray(np.repeat(np.arange(len(counts)), counts), device=rows.device)
-    )
-    found = images, rows, best, values
-    if labels:
-        found = (
-            images,
-            rows,
-            xp.astype(xp.round(_take(route, labels, found)[:, 0]), xp.int64),
-            values,
-        )
-    elif not is_final or settings.multi_label:
-        with np.errstate(over="ignore", invalid="ignore"):
-            found = _exact_scores(route, settings, scoring, scores, objectness, found)
-    if settings.class_thresholds is not None:
-        count = None if labels else classes.values.shape[2]
-        found = _above_class_thresholds(xp, settings.class_thresholds, count, found)
-    if settings.classes is not None:
-        wanted = xp.asarray(settings.classes, dtype=xp.int64, device=rows.device)
-        found = subset(found, xp.nonzero(xp.isin(found[2], wanted))[0])
-    return found
-
-
-def subset(found: tuple[Array, ...], places: Array) -> tuple[Array, ...]:
-    return tuple([None if each is None else each[places] for each in found])
-
-
-def _take(route: Route, output: Output, found: tuple[Array, ...]) -> Array:
-    return route.backend.take_rows(output.values, found[0], found[1], output.zero, output.scale)
+    if len(counts) == 1:
+        return (None, rows, best, values), is_final
+    images = xp.asarray(np.repeat(np.arange(len(counts)), counts), device=rows.device)
+    return (images, rows, best, values), is_final
 
 
 @functools.lru_cache(64)
-def _screen(
+def _rule(
     threshold: float, scoring: Scoring, is_final: bool, has_extra: bool, zero: float, scale: float
 ) -> Screen:
     """The threshold, moved to where the stored numbers are."""
@@ -120,18 +85,10 @@ def _screen(
     return Screen(logit, -math.inf, math.inf, zero, scale, subtracts=has_extra)
 
 
-def _class_columns(scores: Output, background: int | None) -> tuple[Output, Output | None]:
-    width = scores.values.shape[2]
-    if width < 1 + (background is not None):
-        raise scores.error(
-            "(N, classes) with at least one class"
-            + " and the background" * (background is not None)
-        )
-    if background is None:
-        return scores, None
+def _without_background(scores: Output, background: int) -> tuple[Output, Output]:
     if background == 0:
         return scores.columns(1), scores.columns(0, 1)
-    if background in (-1, width - 1):
+    if background in (-1, scores.values.shape[2] - 1):
         return scores.columns(0, -1), scores.columns(-1)
     raise ValueError(
         f"background must be the first column (0), the last (-1) or None, got {background!r}"
@@ -147,53 +104,26 @@ def _stored_alike(one: Output, other: Output) -> bool:
     return (one.values.dtype, one.zero, one.scale) == (other.values.dtype, other.zero, other.scale)
 
 
-def _exact_scores(
-    route: Route,
-    settings: Settings,
-    scoring: Scoring,
-    scores: Output,
-    objectness: Output | None,
-    found: tuple[Array, ...],
-) -> tuple[Array, ...]:
-    """Compute the scores of the rows that the first pass left, and apply the threshold to them."""
-    xp, activation, (images, rows, labels, best) = route.xp, scoring.activation, found
-    if settings.multi_label or activation == "softmax" or scoring.by_objectness:
-        table = _take(route, scores, found)
-        table = softmax(xp, table) if activation == "softmax" else table
-        if scoring.background is not None:
-            table = table[:, 1:] if scoring.background == 0 else table[:, :-1]
-        if not settings.multi_label:
-            labels = xp.argmax(table, axis=1) if scoring.by_objectness else labels
-            table = table[xp.arange(len(table), device=table.device), labels][:, None]
-    else:
-        table = best[:, None]
+def exact_scores(
+    xp: Any, scoring: Scoring, table: Array, labels: Array | None, factors: Array | None
+) -> Array:
+    """The scores `(K, C)` of rows of stored values, or `(K, 1)` of the classes in `labels`."""
+    activation = scoring.activation
+    table = softmax(xp, table) if activation == "softmax" else table
+    if scoring.background is not None and table.shape[1] > 1:
+        table = table[:, 1:] if scoring.background == 0 else table[:, :-1]
+    if labels is not None and table.shape[1] > 1:
+        table = table[xp.arange(len(table), device=table.device), labels][:, None]
     if activation == "sigmoid":
-        table = sigmoid(xp, table)
-    if objectness:
-        factors = _take(route, objectness, found)
-        if activation != "sigmoid" and xp.any(xp.abs(factors - 0.5) > 0.5 + PROBABILITY_SLACK):
-            _refuse(scoring, Screen(0, *_PROBABILITIES), objectness)
-        table = table * (sigmoid(xp, factors) if activation == "sigmoid" else factors)
-    if scoring.square_root:
-        table = xp.sqrt(xp.where(table < 0, 0, table))
-    flat, width = xp.reshape(table, (-1,)), table.shape[1]
-    places = xp.nonzero(~(flat <= settings.score_threshold))[0]  # NaN is named later
-    images, rows, labels = subset((images, rows, labels), places if width == 1 else places // width)
-    return images, rows, places % width if settings.multi_label else labels, flat[places]
+        table, factors = sigmoid(xp, table), None if factors is None else sigmoid(xp, factors)
+    if factors is not None:
+        table = table * factors
+    return xp.sqrt(xp.where(table < 0, 0, table)) if scoring.square_root else table
 
 
-def _above_class_thresholds(
-    xp: Any, thresholds: list[float], count: int | None, found: tuple[Array, ...]
-) -> tuple[Array, ...]:
-    _, _, labels, scores = found
-    needed = count or (int(xp.max(labels)) + 1 if len(labels) else 0)
-    if len(thresholds) < needed or len(thresholds) > (count or math.inf):
-        raise ValueError(
-            f"score_threshold must be one number, or one for each of {needed} classes, "
-            f"got {len(thresholds)}"
-        )
-    own = xp.asarray(thresholds, dtype=scores.dtype, device=scores.device)[labels]
-    return subset(found, xp.nonzero(~(scores <= own))[0])
+def check_factors(xp: Any, scoring: Scoring, factors: Array, outputs: list[Output]) -> None:
+    if scoring.activation != "sigmoid" and xp.any(xp.abs(factors - 0.5) > 0.5 + PROBABILITY_SLACK):
+        _refuse(scoring, Screen(0, *_PROBABILITIES), *outputs)
 
 
 def _refuse_coarse_steps(*outputs: Output | None) -> None:

@@ -8,6 +8,7 @@ from collections.abc import Callable
 from typing import Any
 
 import numpy as np
+from numpy import empty
 
 from boxops._backends.protocol import Screen
 from boxops._backends.threadpool import workers
@@ -33,16 +34,19 @@ from .jit.simd import (
     largest,
     load,
     load_part,
+    load_spaced,
     lowest_bit,
     maximum,
     minimum,
     set_item,
+    stack_array,
     store,
     where,
 )
 
+BYTE_BLOCK = 2048
 GROUP = 4  # columns read together, for one update of the running best
-FLOAT32, FLOAT64, INT64 = np.dtype(np.float32), np.dtype(np.float64), np.dtype(np.int64)
+FLOAT32, FLOAT64, INT32, INT64 = map(np.dtype, ("float32", "float64", "int32", "int64"))
 _NO_IMAGES = np.empty(0, INT64)
 
 
@@ -106,8 +110,35 @@ def _best_in_columns(
     return bits(valid) == 255
 
 
+@inlined
+def _best_in_byte_columns(
+    scores: Any, at: int, step: int, classes: int, low: Any, bests: Any, groups: Any
+) -> bool:
+    """`_best_in_columns` for 8-bit scores, which LLVM compares 32 or 64 at a time as they are."""
+    tops, bottoms, valid = stack_array(scores, BYTE_BLOCK), stack_array(scores, BYTE_BLOCK), True
+    for start in range(0, len(bests), BYTE_BLOCK):
+        size = min(BYTE_BLOCK, len(bests) - start)
+        for row in range(size):
+            set_item(tops, row, item(scores, at + start + row))
+            set_item(bottoms, row, item(tops, row))
+        for column in range(1, classes):
+            first = at + start + column * step
+            for row in range(size):
+                set_item(tops, row, max(item(tops, row), item(scores, first + row)))
+                set_item(bottoms, row, min(item(bottoms, row), item(scores, first + row)))
+        for row in range(size):
+            set_item(bests, start + row, item(tops, row))
+            set_item(groups, start + row, 0)
+            valid &= cast(low, item(bottoms, row)) >= low
+    return valid
+
+
 @unchecked_family
-def _screen(by_column: bool, combines: bool, subtracts: bool) -> Callable[..., int]:
+def _screen(
+    by_column: bool, has_bytes: bool, combines: bool, subtracts: bool
+) -> Callable[..., int]:
+    best_in_columns = _best_in_byte_columns if has_bytes else _best_in_columns
+
     def screen_image(
         scores: StridedScores,
         extra: StridedScores,
@@ -127,7 +158,7 @@ def _screen(by_column: bool, combines: bool, subtracts: bool) -> Callable[..., i
         start, row_step = image * scores.strides[0] // size, scores.strides[1] // size
         other_start, other_step = image * extra.strides[0] // size, extra.strides[1] // size
         step, stored_low = scores.strides[2] // size, low / scale + zero
-        if by_column and not _best_in_columns(
+        if by_column and not best_in_columns(
             scores, start, step, classes, stored_low, values, groups
         ):
             return -1
@@ -146,16 +177,21 @@ def _screen(by_column: bool, combines: bool, subtracts: bool) -> Callable[..., i
                 while waiting:
                     set_item(rows, possible, row + lowest_bit(waiting))
                     possible, waiting = possible + 1, waiting & (waiting - 1)
+        elif combines and not subtracts:
+            for row in range(0, count, LANES):
+                stored = load_spaced(
+                    extra, other_start + row * other_step, other_step, count - row, 1
+                )
+                lanes = (broadcast(zero, stored[0]) - zero) * scale
+                valid &= bits((lanes >= low) & (lanes <= high)) == 255
+                waiting = bits(lanes * high > score_threshold) | 255 * (score_threshold < 0)
+                waiting &= (1 << min(count - row, LANES)) - 1
+                while waiting:
+                    set_item(rows, possible, row + lowest_bit(waiting))
+                    possible, waiting = possible + 1, waiting & (waiting - 1)
         else:
-            for row in range(count):
-                set_item(rows, possible, row)
-                if combines and not subtracts:
-                    other = (cast(zero, item(extra, other_start + row * other_step)) - zero) * scale
-                    valid &= (other >= low) & (other <= high)
-                    possible += (other * high > score_threshold) | (score_threshold < 0)
-                else:
-                    possible += 1
-
+            for possible in range(1, count + 1):
+                set_item(rows, possible - 1, possible - 1)
         found = 0
         for place in range(possible):
             row = item(rows, place)
@@ -185,6 +221,17 @@ def _screen(by_column: bool, combines: bool, subtracts: bool) -> Callable[..., i
     return screen_image
 
 
+def _screen_image(kernel: Any, scores: Any, extra: Any, image: int, rule: Screen, real: Any) -> Any:
+    count, (threshold, low, high, zero, scale, _) = scores.shape[1], rule
+    rows, labels = empty(count, INT64), empty(count, INT64)
+    values, groups = empty(count, real), empty(count, INT32)
+    other = scores if extra is None else extra
+    found = kernel(
+        scores, other, image, threshold, low, high, zero, scale, rows, labels, values, groups
+    )
+    return None if found < 0 else ([found], rows[:found], labels[:found], values[:found])
+
+
 def screen(scores: Any, extra: Any, rule: Screen) -> Any:
     """Screen strided (B, N, C) scores, with an extra (B, N, 1) of the same dtype or None.
 
@@ -192,21 +239,17 @@ def screen(scores: Any, extra: Any, rule: Screen) -> Any:
     scores, image after image. Bad input gives None.
     """
     images, count, _ = scores.shape
-    real = FLOAT64 if scores.dtype == FLOAT64 else FLOAT32
+    real = FLOAT64 if scores.dtype.char == "d" else FLOAT32
     by_column = scores.strides[1] == scores.itemsize and count >= LANES
     combines = extra is not None
-    kernel = _screen(by_column, combines, rule.subtracts)[real, scores.dtype]
-    inputs, limits = (scores, extra if combines else scores), rule[:5]
-
-    def one(image: int) -> Any:
-        rows, labels = np.empty(count, INT64), np.empty(count, INT64)
-        values, groups = np.empty(count, real), np.empty(count * by_column, np.int32)
-        found = kernel(*inputs, image, *limits, rows, labels, values, groups)
-        return None if found < 0 else ([found], rows[:found], labels[:found], values[:found])
-
+    kernel = _screen(by_column, scores.itemsize == 1, combines, rule.subtracts)[real, scores.dtype]
     if images == 1:
-        return one(0)
-    shares = workers.split(lambda *span: list(map(one, range(*span))), images, scores.size / 8)
+        return _screen_image(kernel, scores, extra, 0, rule, real)
+
+    def screen_images(start: int, stop: int) -> list[Any]:
+        return [_screen_image(kernel, scores, extra, at, rule, real) for at in range(start, stop)]
+
+    shares = workers.split(screen_images, images, scores.size / 8)
     parts: list[Any] = [([], np.empty(0, np.int64), np.empty(0, np.int64), np.empty(0, real))]
     parts += [part for share in shares for part in share]
     if None in parts:
@@ -242,7 +285,7 @@ def _copy_rows(
 def take_rows(values: Any, images: Any, rows: Any, zero: float, scale: float) -> Any:
     """Rows of strided (B, N, K) as floats. `images` may be None, and a batch of 1 serves all."""
     dtype = values.dtype
-    out = np.empty((len(rows), values.shape[2]), FLOAT64 if dtype == FLOAT64 else FLOAT32)
+    out = empty((len(rows), values.shape[2]), FLOAT64 if dtype.char == "d" else FLOAT32)
     images = _NO_IMAGES if images is None or len(values) == 1 else images
     _copy_rows[out.dtype, dtype](values, images, rows, zero, scale, out.ravel())
     return out
