@@ -106,7 +106,9 @@ def test_weighted_nms_on_layouts(random, layout, count):
     check_weighted_nms(boxes, scores.round(1), classes, random.random((count, 3, 2)), *options)
 
 
-@pytest.mark.parametrize("confidence", ["avg", "max"])
+@pytest.mark.parametrize(
+    "confidence", ["avg", "max", "box_and_model_avg", "absent_model_aware_avg"]
+)
 @pytest.mark.parametrize("weights", [None, [2, 1, 0.5]])
 def test_fusion_equals_ensemble_boxes(random, confidence, weights):
     objects = (samples.boxes(random, 60, float) + 30) / 200
@@ -120,10 +122,31 @@ def test_fusion_equals_ensemble_boxes(random, confidence, weights):
         0.1,
     )
     theirs = need("ensemble_boxes").weighted_boxes_fusion(*given, confidence)
-    for ours, expected in zip(
-        boxops.weighted_boxes_fusion(*given, confidence=confidence), theirs, strict=True
-    ):
-        assert_allclose(ours, expected, atol=1e-5)
+    ours = boxops.weighted_boxes_fusion(*given, confidence=confidence)
+    (boxes, scores, labels), (their_boxes, their_scores, their_labels) = (
+        [part[result[0].sum(axis=1).argsort()] for part in result] for result in (ours, theirs)
+    )
+    assert_allclose(boxes, their_boxes, atol=1e-5)
+    assert_allclose(labels, their_labels)
+    assert (np.diff(ours[1]) <= 0).all()
+    is_capped = np.isin(scores, np.concatenate(given[1])) & (scores < their_scores)
+    assert_allclose(scores[~is_capped], their_scores[~is_capped], atol=1e-5)
+
+
+@pytest.mark.parametrize(
+    ("confidence", "expected"),
+    [
+        ("avg", 0.9),
+        ("max", 0.9),
+        ("box_and_model_avg", 0.6375),
+        ("absent_model_aware_avg", 5.1 / 7),
+    ],
+)
+@pytest.mark.parametrize("scale", [1, 1e300])
+def test_a_fused_score_never_exceeds_its_best_input(confidence, expected, scale):
+    given = [np.float32([[0, 0, 8, 8]] * 2), []], [np.float32([0.9, 0.8]), []], [[0, 0], []]
+    _, scores, _ = boxops.weighted_boxes_fusion(*given, [3 * scale, scale], confidence=confidence)
+    assert_allclose(scores, [expected], rtol=1e-6)
 
 
 def test_fusion_of_nothing():

@@ -29,8 +29,26 @@ def refuse(name: str, bad: Any, values: Any, problem: str, first_row: int = 0) -
         raise ValueError(f"{name}{shown} is {values[index].tolist()}: {problem}")
 
 
+def coordinate_limit(dtype: Any) -> float:
+    """Selection functions take coordinates of a smaller magnitude, as `labels.in_range` does."""
+    return 2.0**62 if dtype == np.float32 else 2.0**510
+
+
+def in_range(boxes: Any) -> bool:
+    return bool(abs(boxes).max(initial=0) < coordinate_limit(boxes.dtype))
+
+
 def finite_boxes(name: str, boxes: Any, first_row: int = 0) -> None:
     refuse(name, ~np.isfinite(boxes).all(axis=-1), boxes, "boxes must be finite", first_row)
+    not_too_large(name, boxes, coordinate_limit(boxes.dtype), first_row)
+
+
+def not_too_large(name: str, boxes: Any, limit: float, first_row: int = 0) -> None:
+    problem = (
+        f"that is too large for {boxes.dtype}, whose corners must lie within "
+        f"±{coordinate_limit(boxes.dtype):.2g}; scale the boxes down, or use a wider dtype"
+    )
+    refuse(name, (abs(boxes) >= np.float64(limit)).any(axis=-1), boxes, problem, first_row)
 
 
 def ordered_scores(name: str, scores: Any, first_row: int = 0) -> None:

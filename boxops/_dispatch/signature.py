@@ -139,10 +139,8 @@ def raise_invalid(*suspects: tuple[Callable[[str, Any], None], str, Any]) -> NoR
         check(name, array)
     boxes = [(name, array) for check, name, array in copies if check != validation.ordered_scores]
     name, array = max(boxes, key=lambda each: abs(each[1]).max(initial=0), default=("", None))
-    if array is not None:
-        sizes = abs(array).max(axis=-1, initial=0)
-        problem = f"that is too large for {array.dtype}, as its corners or its area are not finite"
-        validation.refuse(name, sizes > np.finfo(array.dtype).max ** 0.5 / 4, array, problem)
+    if array is not None:  # in another format, smaller numbers add up to a corner past the limit
+        validation.not_too_large(name, array, validation.coordinate_limit(array.dtype) / 4)
     raise ValueError(
         "an argument held a bad value that is gone now; did it change during the call?"
     )

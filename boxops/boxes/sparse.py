@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import math
 import threading
 from collections.abc import Callable
 from typing import Any
@@ -21,6 +22,7 @@ _SETS = Signature("overlapping_pairs", dict.fromkeys(_NAMES, specs.BOX_LIST))
 
 DENSE_ENTRIES = 2**16  # a matrix this small takes less time than building an index
 UNCOUNTED_PAIRS = 2**26  # past this, a result that might be over the limit is counted first
+SAMPLED_AFTER, SAMPLES = 2**24, 2**18  # pairs found, and pairs then drawn to foresee the count
 
 
 @selection
@@ -67,19 +69,34 @@ def pairs_above(
 ) -> Any:
     shapes, entries = [backend.shapes_of(first, fmt)], len(first) * len(second)
     shapes.append(shapes[0] if second is first else backend.shapes_of(second, fmt))
-    if not all(np.isfinite(each.hulls).all() for each in shapes):
+    if not all(validation.in_range(each.hulls) for each in shapes[second is first :]):
         return None
     if entries <= DENSE_ENTRIES:
         matrix = box_iou(first, second, fmt).ravel()
         places = np.flatnonzero(matrix > threshold)
         return *np.divmod(places, max(len(second), 1)), matrix[places]
     search = functools.partial(backend.search_pairs, "iou", shapes[0], shapes[1], threshold)
-    batches = _batches(search, lambda pairs: backend.as_runs(pairs, first.dtype), entries)
+    foresee = functools.cache(lambda: _surely_too_many(first, second, threshold, fmt))
+    batches = _batches(search, lambda pairs: backend.as_runs(pairs, first.dtype), entries, foresee)
     return tuple(backend.in_row_order(batches, len(first), first.dtype))
 
 
+def _surely_too_many(first: Array, second: Array, threshold: float, fmt: Format) -> bool:
+    """Whether random pairs show that the limit is passed, which takes a minute to count.
+
+    By Bernstein's inequality, a result within the limit is refused with a chance below 1e-13.
+    """
+    random, share = np.random.default_rng(0), validation.MAX_ENTRIES / len(first) / len(second)
+    drawn = [each.take(random.integers(len(each), size=SAMPLES), 0) for each in (first, second)]
+    hits = np.count_nonzero(box_iou(drawn[0], drawn[1], fmt, aligned=True) > threshold)
+    return bool(hits > SAMPLES * share + 8 * math.sqrt(SAMPLES * share * (1 - share)) + 32)
+
+
 def _batches(
-    search: Callable[..., list[Any]], keep: Callable[[Any], Any], entries: int
+    search: Callable[..., list[Any]],
+    keep: Callable[[Any], Any],
+    entries: int,
+    foresee: Callable[[], bool],
 ) -> list[Any]:
     """Run a search, and refuse too many pairs before they fill the memory."""
     room, found = UNCOUNTED_PAIRS if entries > validation.MAX_ENTRIES else entries, 0
@@ -89,7 +106,8 @@ def _batches(
         nonlocal found
         with counting:
             found += len(pairs.rows)
-        if found > validation.MAX_ENTRIES:
+        is_doubtful = found > SAMPLED_AFTER and entries > validation.MAX_ENTRIES
+        if found > validation.MAX_ENTRIES or (is_doubtful and foresee()):
             raise ValueError(
                 f"more than {validation.MAX_ENTRIES:,} pairs overlap, which is the limit; "
                 "raise iou_threshold, or work on parts of the input"

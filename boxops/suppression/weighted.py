@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import Any, Literal
+from typing import Any, Literal, TypeAlias, get_args
 
 import numpy as np
 
@@ -13,6 +14,8 @@ from boxops._dispatch import Route, Signature, checks, selection, specs
 from boxops._dispatch.annotations import Array, ArrayLike, ArrayT, UprightFormat
 
 from .soft import CANDIDATES
+
+Confidence: TypeAlias = Literal["avg", "max", "box_and_model_avg", "absent_model_aware_avg"]
 
 
 def _finite_weights(name: str, scores: Any) -> None:
@@ -86,7 +89,7 @@ def weighted_boxes_fusion(
     iou_threshold: float = 0.55,
     score_threshold: float = 0.0,
     *,
-    confidence: Literal["avg", "max"] = "avg",
+    confidence: Confidence = "avg",
     fmt: UprightFormat = "xyxy",
 ) -> tuple[ArrayT, ArrayT, ArrayT]:
     """Fuse the detections of several models for one image.
@@ -102,7 +105,10 @@ def weighted_boxes_fusion(
         iou_threshold: A box joins a cluster only if their IoU is above this.
         score_threshold: Only scores above this, before weighting, take part.
         confidence: "avg" scores a cluster by its mean, lowered if it has fewer boxes than there
-            are models. "max" scores it by its best box.
+            are models. "max" scores it by its best box. "box_and_model_avg" multiplies the
+            weighted mean by the share of the weight that the models in the cluster have.
+            "absent_model_aware_avg" counts a score of 0 for each other model into that mean.
+            No fused score exceeds the best score in its cluster.
         fmt: The format of the boxes and of the result.
 
     Returns:
@@ -116,7 +122,7 @@ def weighted_boxes_fusion(
     """
     threshold = checks.number("iou_threshold", iou_threshold, 0, 1)
     least = checks.number("score_threshold", score_threshold, 0)
-    checks.choice("confidence", confidence, ("avg", "max"))
+    checks.choice("confidence", confidence, get_args(Confidence))
     given = [
         checks.entries(*each) for each in zip(_OF_A_MODEL, (boxes, scores, labels), strict=True)
     ]
@@ -132,27 +138,49 @@ def weighted_boxes_fusion(
         {f"{name}[{model}]": spec for name, spec in _OF_A_MODEL.items() for model in range(models)},
     )
 
+    # Scaling by a power of two is exact, and keeps a weighted score from overflowing.
+    shares = [math.ldexp(each, -math.frexp(max(factors))[1]) for each in factors]
+
     def fuse(route: Route, *arrays: Array) -> Any:
         corners, raw, classes = checks.joined_fields(signature.names, arrays, models)
         corners = route.to_xyxy(corners, fmt)
-        if not (np.isfinite(corners).all() and (raw < np.inf).all()):
+        if not (validation.in_range(corners) and (raw < np.inf).all()):
             return None
-        weighted = raw * np.repeat(np.array(factors, raw.dtype), [*map(len, arrays[:models])])
+        sources = np.arange(models).repeat([*map(len, arrays[:models])])
+        weighted = raw * np.array(shares, raw.dtype)[sources]
         order = np.lexsort((-weighted, classes))
         order = order[((raw > least) & (weighted > 0))[order]]
         weighted, classes = weighted[order], classes[order]
         clusters, fused = route.backend.fuse(
             corners.take(order, axis=0), weighted, classes, threshold
         )
-        firsts = np.flatnonzero(np.diff(np.maximum.accumulate(clusters), prepend=-1))
+        firsts = np.maximum.accumulate(clusters).searchsorted(np.arange(len(fused)))
+        highest = raw[order[firsts]]
+        if weights is not None:  # the first box of a cluster need not have its best score
+            np.maximum.at(highest, clusters, raw[order])
         if confidence == "max":
-            fused_scores = weighted[firsts] / max(factors)
+            fused_scores = weighted[firsts] / max(shares)
         else:
-            sizes = np.bincount(clusters)
-            means = np.bincount(clusters, weighted) / sizes
-            fused_scores = means * np.minimum(sizes, models) / sum(factors)
+            fused_scores = _mean_scores(confidence, weighted, clusters, sources[order], shares)
+        fused_scores = np.minimum(fused_scores, highest)
         best = np.lexsort((order[firsts], -fused_scores))
         boxes = route.from_xyxy(fused[best], fmt)
         return boxes, fused_scores[best].astype(raw.dtype), classes[firsts][best]
 
     return signature.in_format(fmt).run(fuse, *given[0], *given[1], *given[2])
+
+
+def _mean_scores(
+    confidence: str, weighted: Array, clusters: Array, sources: Array, weights: list[float]
+) -> Array:
+    """Each cluster's score, from each box's weighted score, cluster and model."""
+    totals, models = np.bincount(clusters, weighted), len(weights)
+    if confidence == "avg":
+        sizes = np.bincount(clusters)
+        return totals / sizes * np.minimum(sizes, models) / sum(weights)
+    cluster, model = np.divmod(np.unique(clusters * models + sources), models)
+    of_boxes = np.bincount(clusters, np.take(weights, sources))
+    of_models = np.bincount(cluster, np.take(weights, model))
+    if confidence == "box_and_model_avg":
+        return totals / of_boxes * of_models / sum(weights)
+    return totals / (of_boxes + (sum(weights) - of_models))

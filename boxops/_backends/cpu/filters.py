@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from boxops._backends.threadpool import workers
+from boxops._formulas import basics
 from boxops._formulas.formats import CONVERSIONS
 
 from .jit.compiler import (
@@ -34,11 +35,10 @@ from .jit.simd import (
     store,
     where,
 )
-from .packs import not_finite
 
 FOLDS = 8  # anchors that share a place in the first round of the search for the hardest
 
-with_sizes = jitted(CONVERSIONS["xyxy", "xywh"])
+with_sizes, is_finite = jitted(CONVERSIONS["xyxy", "xywh"]), jitted(basics.is_finite)
 
 
 @UncheckedKernel
@@ -46,7 +46,7 @@ def _list_large(boxes: Rows, least: Real, out: OutInts) -> int:
     found = invalid = 0
     for row in range(0, len(boxes), LANES):
         box = load_boxes(boxes, row, len(boxes) - row)
-        invalid |= not_finite(box)
+        invalid |= bits(is_finite(*box)) ^ 255
         _, _, width, height = with_sizes(*box)
         large = (width >= least) & (height >= least)
         passing = bits(large & (lane_numbers() < len(boxes) - row))

@@ -2,14 +2,14 @@
 
 from typing import Any
 
-from boxops._formulas import basics, overlap
+from boxops._formulas import basics, labels, overlap
 
 from .jit.compiler import inlined, jitted
 from .jit.simd import LANES, bits, broadcast, item, load, load_boxes, store
 
 PACK = 5 * LANES
 
-area, iou, is_finite = jitted(basics.area), jitted(overlap.iou), jitted(basics.is_finite)
+area, iou, in_range = jitted(basics.area), jitted(overlap.iou), jitted(labels.in_range)
 
 
 @inlined
@@ -76,6 +76,6 @@ def spread(one: Any) -> Any:
 
 
 @inlined
-def not_finite(box: Any) -> int:
-    """A bit for each lane whose box has a NaN or an infinity."""
-    return bits(is_finite(*box)) ^ 255
+def out_of_range(box: Any) -> int:
+    """A bit for each lane whose box has a NaN or too large a coordinate."""
+    return bits(in_range(*box)) ^ 255

@@ -5,9 +5,11 @@ from typing import Any
 import numpy as np
 
 from .jit.compiler import Kernel, OutInts, Rows, Score, Scores, inlined
-from .jit.simd import LANES, bits, float_bits, item, load_part, set_item
+from .jit.simd import LANES, float_bits, item, load_boxes, set_item
+from .packs import out_of_range
 
 MAGNITUDE = 2**63 - 1
+FEW_CLASS_IDS = 512  # for which a stable sort takes less time than making keys
 
 
 def index_mask(count: int) -> int:
@@ -26,9 +28,8 @@ def _make_keys(
     boxes: Rows, scores: Scores, score_threshold: Score, mask: int, keys: OutInts
 ) -> int:
     invalid = 0
-    for at in range(0, boxes.size, LANES):
-        corners = load_part(boxes, at, boxes.size - at)
-        invalid |= bits(corners - corners != 0.0)
+    for row in range(0, len(boxes), LANES):
+        invalid |= out_of_range(load_boxes(boxes, row, len(boxes) - row))
     count = 0
     for index in range(len(scores)):
         score = item(scores, index)
@@ -65,3 +66,14 @@ def rank(boxes: Any, scores: Any, score_threshold: float) -> Any:
     elif _strip_keys[scores.dtype](scores, mask, order):
         order = order[np.argsort(-scores[order], kind="stable")]  # quick, being nearly sorted
     return order
+
+
+def by_class(classes: Any) -> Any:
+    """The stable order of one or more class ids."""
+    if len(classes) > FEW_CLASS_IDS:
+        lowest, shift = classes.min(), len(classes).bit_length()
+        if int(classes.max()) - int(lowest) < 2 ** (63 - shift):
+            keys = (classes - lowest) << shift | np.arange(len(classes))
+            keys.sort()
+            return keys & index_mask(len(classes))
+    return classes.argsort(kind="stable")

@@ -89,7 +89,7 @@ def _helpers(real: Any) -> SimpleNamespace:
 # fmt: off
 @kernel
 def _best_objects(real: Any) -> Callable[..., None]:
-    helpers, is_finite = _helpers(real), on_device(real, basics.is_finite)
+    helpers, in_range = _helpers(real), on_device(real, formulas.labels.in_range)
 
     def best_objects(anchors: Flat, objects: Flat, width: int, rows: int, threshold: V,
                      matches: Flat, quality: Flat, status: Flat) -> None:
@@ -98,7 +98,7 @@ def _best_objects(real: Any) -> Callable[..., None]:
             return
         first, anchor = at // count * rows, at % count
         x1, y1, x2, y2 = box_at(anchors, 4 * anchor)
-        if not is_finite(x1, y1, x2, y2):
+        if not in_range(x1, y1, x2, y2):
             status[0] = 1
         best_fit, best = real(-1), int64(-1)
         for index in range(rows):

@@ -14,7 +14,7 @@ import numpy as np
 from cupyx import jit
 from numpy import int64, uint32
 
-from boxops._formulas import basics, overlap
+from boxops._formulas import basics, labels, overlap
 
 from .compiler import BLOCK, Flat, V, box_at, device_rawkernel, kernel, on_device, thread_number
 from .cupy_internals import count_bits
@@ -30,7 +30,7 @@ OPEN, OUT, KEPT = 0, 1, 2
 
 @kernel
 def _prepare(real: Any, score_type: Any) -> Callable[..., None]:
-    key_of, is_finite = ordinal(score_type), on_device(real, basics.is_finite)
+    key_of, in_range = ordinal(score_type), on_device(real, labels.in_range)
 
     def prepare(
         boxes: Flat,
@@ -44,7 +44,7 @@ def _prepare(real: Any, score_type: Any) -> Callable[..., None]:
         at = thread_number()
         if at < keys.size:
             x1, y1, x2, y2 = box_at(boxes, 4 * at)
-            if scores[at] != scores[at] or not is_finite(x1, y1, x2, y2):
+            if scores[at] != scores[at] or not in_range(x1, y1, x2, y2):
                 status[0] = 1
             keys[at] = key_of(bits[at])
             states[at] = OPEN if keys[at] > key_of(threshold_bits) else OUT

@@ -40,7 +40,7 @@ from ..jit.simd import (
 from ..packs import box_at
 from .blocks import BLOCK, describe, hulls, next_pack, room_for_bounds
 from .objects import label_at, object_at
-from .shortlist import clear, offer
+from .shortlist import anchor_at, clear, offer, worst_key
 
 iou, centre_of = jitted(overlap.iou), jitted(basics.centre_point)
 
@@ -73,16 +73,12 @@ def _nearest(
     gaps = stack_array(centres, LANES)
     clear(keys, listed, size)
     # The closest block first, since what it gives rules out nearly all others.
-    for first, last in (
-        (closest * BLOCK, min(closest * BLOCK + BLOCK, stop)),
-        (start & -LANES, stop),
-    ):
+    low, high = closest * BLOCK, min(closest * BLOCK + BLOCK, stop)
+    for first, last in ((low, high), (start & -LANES, low), (high, stop)):
         row = first
         while row < last:
-            gap, worst = (
-                _squared_gap(load_boxes(centres, row, len(centres) - row), x, y),
-                item(keys, size - 1),
-            )
+            gap = _squared_gap(load_boxes(centres, row, len(centres) - row), x, y)
+            worst = worst_key(keys)
             near = bits(
                 (gap <= worst) & (lane_numbers() >= start - row) & (lane_numbers() < stop - row)
             )
@@ -90,7 +86,7 @@ def _nearest(
             while near:
                 offer(keys, listed, size, item(gaps, lowest_bit(near)), row + lowest_bit(near))
                 near &= near - 1
-            row = next_pack(bounds, -1.001 * item(keys, size - 1) - 1e-37, row, last)
+            row = next_pack(bounds, -1.001 * worst_key(keys) - 1e-37, row, last)
 
 
 @Kernel
@@ -111,7 +107,7 @@ def _match_image(
     offset, rows = image * len(anchors), objects.shape[1]
     steps = 0
     for index in range(rows):
-        steps = check_interrupt(steps + 2 * LANES * len(bounds))
+        steps = check_interrupt(steps + 2 * LANES * (len(bounds) + len(candidates)))
         if label_at(objects, image * rows + index) < 0:
             continue
         one = object_at(objects, image * rows + index)
@@ -125,8 +121,11 @@ def _match_image(
             if size:
                 _nearest(centres, bounds, start, stop, x, y, keys, listed, size)
             for place in range(size):
-                set_item(candidates, count, item(listed, place))
-                fit = iou(*(one + box_at(anchors, item(listed, place)) + (0.0,)))
+                anchor = anchor_at(listed, place)
+                if anchor < 0:  # the object has turned into NaN since it was checked
+                    continue
+                set_item(candidates, count, anchor)
+                fit = iou(*(one + box_at(anchors, anchor) + (0.0,)))
                 origin = origin if count else fit  # so that equal fits have an exact mean
                 total += fit - origin
                 count += 1
@@ -156,8 +155,10 @@ def atss(anchors: Any, objects: Any, edges: Any, top_k: int) -> Any:
     shape = len(objects), len(anchors)
     results = np.full(shape, -1, np.int64), np.zeros(shape, dtype)
 
+    most = min(top_k * len(edges), len(anchors))
+
     def match_images(start: int, stop: int) -> None:
-        lists = np.empty(top_k), np.empty(top_k, np.int64), np.empty(top_k * len(edges), np.int64)
+        lists = np.empty(top_k), np.empty(top_k, np.int64), np.empty(most, np.int64)
         bounds = room_for_bounds(summaries)
         for image in range(start, stop):
             _match_image[dtype](

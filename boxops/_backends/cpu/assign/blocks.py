@@ -23,7 +23,7 @@ from ..jit.simd import (
     store,
     where,
 )
-from ..packs import not_finite
+from ..packs import out_of_range
 from .objects import are_valid
 
 BLOCK = 64
@@ -43,7 +43,7 @@ def _summarise(anchors: Rows, objects: Batch, summaries: OutReals) -> bool:
         right = bottom = widest = tallest = broadcast(anchors, -math.inf)
         for row in range(start, min(start + BLOCK, len(anchors)), LANES):
             x1, y1, x2, y2 = box = load_boxes(anchors, row, len(anchors) - row)
-            invalid |= not_finite(box)
+            invalid |= out_of_range(box)
             left, top = minimum(x1, left), minimum(y1, top)
             right, bottom = maximum(x2, right), maximum(y2, bottom)
             widest, tallest = maximum(x2 - x1, widest), maximum(y2 - y1, tallest)

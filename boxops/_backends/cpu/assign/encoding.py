@@ -85,8 +85,9 @@ def _copy_matched(
             positive = bits(shifted > 0) & ((1 << left) - 1)
             while positive:
                 row, positive = at + lowest_bit(positive), positive & (positive - 1)
-                index = image * room + item(matches, row)
-                if item(matches, row) >= room or label_at(objects, index) < 0:
+                own = item(classes, row) - 1  # not from `matches`, which may have changed since
+                index = image * room + own
+                if own >= room or label_at(objects, index) < 0:
                     return False
                 set_item(classes, row, int(label_at(objects, index)) + 1)
                 box = object_at(objects, index)

@@ -6,6 +6,7 @@ from boxops._formulas import basics, labels
 
 from ..jit.compiler import inlined, jitted
 from ..jit.simd import item, set_item
+from .shortlist import anchor_at
 
 CONTESTED = -3  # among the matches, for an anchor that several objects want
 
@@ -47,7 +48,7 @@ def claim(
     Anchors that had none are added to the `picked` in `picks`, whose new number is returned.
     """
     for place in range(size):
-        anchor = item(listed, place)
+        anchor = anchor_at(listed, place)
         if anchor >= 0:
             is_free = item(matches, offset + anchor) == -1
             set_item(matches, offset + anchor, index if is_free else CONTESTED)

@@ -27,7 +27,7 @@ from ..jit.simd import LANES, bits, check_interrupt, item, load_boxes, lowest_bi
 from ..packs import box_at, overlaps
 from .blocks import START, bound_blocks, describe, mark_touching, next_pack, room_for_bounds
 from .objects import CONTESTED, claim, label_at, object_at
-from .shortlist import clear, offer
+from .shortlist import anchor_at, clear, offer, worst_key
 
 # SimOTA's own constants: the cost of a point that is not central, and the limits of its logs.
 OFF_CENTRE, IOU_EPSILON, MIN_PROBABILITY = 1e5, 1e-7, math.exp(-100)
@@ -70,6 +70,14 @@ def _cost(scene: Any, anchor: int, one: Any, label: Any) -> float:
     return cost - OFF_CENTRE if inside & near else cost
 
 
+@inlined
+def _is_new(last_offers: Any, anchor: int, row: int) -> bool:
+    """Whether the anchor is offered to the object in this row of the batch for the first time."""
+    last = item(last_offers, anchor)
+    set_item(last_offers, anchor, row)
+    return last != row
+
+
 @Kernel
 def _mark_eligible(
     cells: Rows, summaries: Reals, objects: Batch, image: int, bounds: OutReals, eligible: OutBytes
@@ -106,6 +114,7 @@ def _match_image(
     listed: OutInts,
     fitting: OutInts,
     picks: OutInts,
+    last_offers: OutInts,
     matches: OutIntRows,
     quality: OutRows,
 ) -> None:
@@ -114,7 +123,7 @@ def _match_image(
     scene = cells, boxes, scores, memo, class_weight, iou_weight
     steps = 0
     for index in range(rows):
-        steps = check_interrupt(steps + 2 * LANES * len(bounds))
+        steps = check_interrupt(steps + 2 * LANES * (len(bounds) + size))
         one, label = object_at(objects, first + index), label_at(objects, first + index)
         if label < 0:
             continue
@@ -127,12 +136,12 @@ def _match_image(
                 anchor = row + lowest_bit(better)
                 better &= better - 1
                 offer(keys, fitting, size, -iou(*(one + box_at(boxes, anchor) + (0.0,))), anchor)
-                lower_bound = max(-item(keys, size - 1), 0.0)
+                lower_bound = max(-worst_key(keys), 0.0)
             row = next_pack(bounds, lower_bound, row, count)
         total = 0.0
         for place in range(size):
             total += max(-item(keys, place), 0.0)
-        wanted = max(int(total), 1)
+        wanted = max(min(int(total), size), 1)
 
         # Central points come first. Only if they are too few do others get a turn: the best fits,
         # and then all whose IoU alone does not price them out.
@@ -141,14 +150,14 @@ def _match_image(
             lower_bound = 0.0
             if central:
                 mark_touching(summaries, centre_of(*one[:4]), bounds)
-            elif item(listed, wanted - 1) >= 0:
+            elif anchor_at(listed, 0) >= 0:
                 break
             else:
                 for place in range(size):
-                    anchor = item(fitting, place)
-                    if anchor >= 0:
+                    anchor = anchor_at(fitting, place)
+                    if anchor >= 0 and _is_new(last_offers, anchor, first + index):
                         offer(keys, listed, wanted, _cost(scene, anchor, one, label), anchor)
-                highest_cost = item(keys, wanted - 1) - OFF_CENTRE + 1e-3
+                highest_cost = worst_key(keys) - OFF_CENTRE + 1e-3
                 lower_bound = math.exp(-highest_cost / iou_weight) - IOU_EPSILON
                 bound_blocks(box_summaries, one, bounds)
             row = next_pack(bounds, lower_bound, START, count)
@@ -163,7 +172,8 @@ def _match_image(
                 while open_to:
                     anchor = row + lowest_bit(open_to)
                     open_to &= open_to - 1
-                    offer(keys, listed, wanted, _cost(scene, anchor, one, label), anchor)
+                    if _is_new(last_offers, anchor, first + index):
+                        offer(keys, listed, wanted, _cost(scene, anchor, one, label), anchor)
                 row = next_pack(bounds, lower_bound, row, count)
         picked = claim(listed, wanted, index, matches, offset, picks, picked)
 
@@ -202,8 +212,8 @@ def simota(
     results = np.full((images, count), -1, np.int64), np.zeros((images, count), dtype)
 
     def match_images(start: int, stop: int) -> bool:
-        bounds, picks = room_for_bounds(summaries), np.empty(objects.shape[1] * top_k, np.int64)
-        room = bounds, np.empty(top_k), np.empty(top_k, np.int64), np.empty(top_k, np.int64), picks
+        bounds, lists = room_for_bounds(summaries), np.empty((2, top_k), np.int64)
+        room = bounds, np.empty(top_k), *lists, np.empty(count + 1, np.int64), np.full(count, -1)
         for image in range(start, stop):
             box_summaries = describe(boxes[image], objects[:0])
             if box_summaries is None:

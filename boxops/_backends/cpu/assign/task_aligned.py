@@ -7,6 +7,7 @@ import numpy as np
 
 from boxops import _formulas as formulas
 from boxops._backends.threadpool import workers
+from boxops._backends.validation import in_range
 from boxops._formulas import basics
 
 from ..jit.compiler import (
@@ -41,7 +42,7 @@ from ..jit.simd import (
 from ..packs import box_at, overlaps, spread
 from .blocks import START, describe, mark_touching, next_pack, room_for_bounds
 from .objects import CONTESTED, claim, label_at, object_at
-from .shortlist import clear, offer
+from .shortlist import clear, offer, worst_key
 
 ciou, aspect_angle, centre_of = (
     jitted(formulas.overlap.ciou),
@@ -118,7 +119,7 @@ def _match_image(
     fits = stack_array(boxes, LANES)
     steps = 0
     for index in range(rows):
-        steps = check_interrupt(steps + 2 * LANES * len(bounds))
+        steps = check_interrupt(steps + 2 * LANES * (len(bounds) + size))
         one, label = object_at(objects, first + index), label_at(objects, first + index)
         if label < 0:
             continue
@@ -138,7 +139,7 @@ def _match_image(
                     lane = lowest_bit(possible)
                     possible &= possible - 1
                     most = _alignment(scores, row + lane, label, item(fits, lane), alpha, beta)
-                    worth |= (-most <= item(keys, size - 1)) << lane
+                    worth |= (-most <= worst_key(keys)) << lane
                 if worth:
                     store(
                         fits,
@@ -171,6 +172,10 @@ def _match_image(
                 fit = _fit(one, box)
                 if fit > best:
                     best, owner = fit, index
+        if owner == CONTESTED:  # its box has turned into NaN since it was checked
+            set_item(matches, offset + anchor, -1)
+            set_item(peaks, 2 * rows + place, 0.0)
+            continue
         alignment = _alignment(scores, anchor, label_at(objects, first + owner), best, alpha, beta)
         set_item(matches, offset + anchor, owner)
         set_item(peaks, 2 * rows + place, alignment)
@@ -206,10 +211,11 @@ def task_aligned(
     results = np.full(boxes.shape[:2], -1, np.int64), np.zeros(boxes.shape[:2], dtype)
 
     def match_images(start: int, stop: int) -> bool:
-        if not np.isfinite(boxes[start:stop]).all():
+        if not in_range(boxes[start:stop]):
             return False
-        lists = np.empty(top_k), np.empty(top_k, np.int64), np.empty(rows * top_k, np.int64)
-        room = room_for_bounds(summaries), *lists, np.empty(rows * (2 + top_k))
+        most = min(rows * top_k, len(points) + 1)
+        lists = np.empty(top_k), np.empty(top_k, np.int64), np.empty(most, np.int64)
+        room = room_for_bounds(summaries), *lists, np.empty(2 * rows + most)
         for image in range(start, stop):
             scene = points, summaries, boxes[image], scores[image], objects, image
             _match_image[dtype](*scene, alpha, beta, min_size, *room, *results)

@@ -13,12 +13,12 @@ from typing import Any
 import numpy as np
 from numpy import empty
 
-from ..ranking import rank
+from ..ranking import by_class, rank
+from ..spatial.ordering import NO_CLASSES
 from ..spatial.shapes import Shapes, shapes_of
 from . import bitsets, prefilter, scan, tree
 
 INDEX = np.dtype(np.int64)
-NO_CLASSES = empty(0, INDEX)
 
 CLASS_BATCH = 2048  # the boxes of small classes go through `bitsets` about this many at a time
 FIRST_ROUND = (
@@ -90,12 +90,9 @@ def _survivors(
 
 def _class_batches(order: Any, ranked_classes: Any) -> list[Any]:
     """Cut the candidates into two or more batches of whole classes, each batch still ranked."""
-    lowest = ranked_classes.min()
-    if int(ranked_classes.max()) - int(lowest) < 2**16:
-        ranked_classes = (ranked_classes - lowest).astype(np.uint16)  # NumPy radix-sorts these
-    by_class = np.argsort(ranked_classes, kind="stable")
-    grouped = ranked_classes[by_class]
+    ranks = by_class(ranked_classes)
+    grouped = ranked_classes[ranks]
     step = min(CLASS_BATCH, len(order) // 2)
     crossed = grouped[step::step]
     edges = np.union1d(grouped.searchsorted(crossed), grouped.searchsorted(crossed, "right"))
-    return [order[np.sort(ranks)] for ranks in np.split(by_class, edges) if len(ranks)]
+    return [order[np.sort(batch)] for batch in np.split(ranks, edges) if len(batch)]

@@ -29,12 +29,16 @@ from ..jit.simd import (
     lane_numbers,
     largest,
     lowest_bit,
+    prefetch,
     set_item,
     where,
 )
-from ..packs import PACK, box_at, load_pack, overlaps, packed_box
-from ..spatial.kdtree import build, leaves_in_reach
+from ..packs import PACK, box_at, load_pack, packed_box
+from ..spatial.kdtree import build, class_scope, leaf_overlaps, leaves_in_reach, whole_tree
+from ..spatial.ordering import NO_CLASSES
 from ..spatial.reach import reach
+
+ROWS_AHEAD = 16
 
 area, iou = jitted(basics.area), jitted(formulas.overlap.iou)
 
@@ -43,30 +47,29 @@ area, iou = jitted(basics.area), jitted(formulas.overlap.iou)
 def _find_keepers(
     kept_boxes: Rows,
     ranks: OutInt32s,
+    kept_classes: Ints,
     nodes: Reals,
     levels: Ints,
     queue: OutInts,
-    kept: Ints,
     boxes: Rows,
     classes: Ints,
     threshold: Real,
     owners: OutInts,
 ) -> None:
-    steps = 0
+    scope, steps = whole_tree(kept_boxes, levels), 0
     for index in range(len(boxes)):
-        if item(owners, index) < len(kept):
+        if item(owners, index) < len(kept_boxes):
             continue
-        one = box_at(boxes, index)
-        head, tail = leaves_in_reach(nodes, levels, reach(*(one + (threshold,))), queue)
+        one, scope = box_at(boxes, index), class_scope(kept_classes, classes, index, scope)
+        head, tail = leaves_in_reach(nodes, levels, scope, reach(*(one + (threshold,))), queue)
         steps = check_interrupt(steps + tail)
         for place in range(head, tail):
             at = item(queue, place) * LANES
-            hits = bits(overlaps(kept_boxes, at, one) > threshold)
+            hits = bits(leaf_overlaps(kept_boxes, kept_classes, at, one, scope) > threshold)
             while hits:
                 rank = item(ranks, at + lowest_bit(hits))
                 hits &= hits - 1
-                if not len(classes) or item(classes, index) == item(classes, item(kept, rank)):
-                    set_item(owners, index, min(rank, item(owners, index)))
+                set_item(owners, index, min(rank, item(owners, index)))
 
 
 def _keepers(boxes: Any, classes: Any, kept: Any, threshold: float) -> Any:
@@ -74,9 +77,9 @@ def _keepers(boxes: Any, classes: Any, kept: Any, threshold: float) -> Any:
     owners = np.full(len(boxes), len(kept), np.int64)
     if len(kept):
         owners[kept] = np.arange(len(kept))
-        classes = np.empty(0, np.int64) if classes is None else classes
-        tree = build(boxes.take(kept, axis=0))
-        _find_keepers[boxes.dtype](*tree, kept, boxes, classes, threshold, owners)
+        tree = build(boxes.take(kept, axis=0), NO_CLASSES if classes is None else classes[kept])
+        classes = NO_CLASSES if classes is None else classes
+        _find_keepers[boxes.dtype](*tree, boxes, classes, threshold, owners)
     return owners
 
 
@@ -92,14 +95,18 @@ def _average(
     """The zeroed `sums` have one column more than `means`, for the weights."""
     width = values.shape[1]
     for row in range(len(values)):
+        prefetch(sums, item(owners, min(row + ROWS_AHEAD, len(values) - 1)) * (width + 1))
         owner, weight = item(owners, row), np.float64(item(scores, row))
         if weight > score_threshold and owner < len(means):
             for column in range(width):
                 sums[owner, column] += values[row, column] * weight
             sums[owner, width] += weight
     for owner in range(len(means)):
+        total = item(sums, owner * (width + 1) + width)
         for column in range(width):
-            means[owner, column] = sums[owner, column] / sums[owner, width]
+            set_item(
+                means, owner * width + column, item(sums, owner * (width + 1) + column) / total
+            )
 
 
 def kept_means(
@@ -129,17 +136,18 @@ def _cluster(
 ) -> None:
     count = first_of_class = steps = 0
     for index in range(len(boxes)):
+        one = box_at(boxes, index)
         if index and item(classes, index) != item(classes, index - 1):
             first_of_class = count
-        one = box_at(boxes, index)
         best, best_iou = count, threshold
-        steps = check_interrupt(steps + 1 + (count - first_of_class) // LANES)
-        for pack in range(first_of_class >> 3, (count + LANES - 1) >> 3):
+        rivals = range(first_of_class >> 3, (count + LANES - 1) >> 3 if one[4] > 0 else 0)
+        steps = check_interrupt(steps + 1 + len(rivals))
+        for pack in rivals:
             overlap = iou(*(one + load_pack(packs, pack) + (0.0,)))
-            overlap = where(lane_numbers() >= first_of_class - pack * LANES, overlap, 0.0)
-            if bits(overlap > best_iou):
-                best_iou = largest(overlap)
-                best = pack * LANES + lowest_bit(bits(overlap == best_iou))
+            better = (lane_numbers() >= first_of_class - pack * LANES) & (overlap > best_iou)
+            if bits(better):
+                best_iou = largest(where(better, overlap, 0.0))
+                best = pack * LANES + lowest_bit(bits(better & (overlap == best_iou)))
         count += best == count
         set_item(clusters, index, best)
         set_item(totals, best, item(totals, best) + item(weights, index))

@@ -53,7 +53,7 @@ def detections(probabilities: Any, boxes: Any, threshold: float, pos_threshold: 
                 return False
             _, _, labels, scores = found
             kept = nms(boxes[image], scores, None, threshold, math.nan, count)
-            if kept is None:
+            if kept is None or len(scores) != count:
                 return False
             listed = np.zeros(count, np.uint8)
             _tabulate[dtype](boxes[image], scores, labels, kept, pos_threshold, listed, out[image])

@@ -25,7 +25,7 @@ from ..jit.simd import (
     store,
     where,
 )
-from ..packs import PACK, load_pack, not_finite, packed_box, store_pack
+from ..packs import PACK, load_pack, out_of_range, packed_box, store_pack
 
 MAX_BOXES = 256
 PACKS_ROOM = MAX_BOXES // LANES * PACK
@@ -53,7 +53,7 @@ def scanning(metric: str) -> Callable[..., Any]:
         open_packs = invalid = 0
         for at in range(0, count, LANES):
             box, score = load_boxes(boxes, at, count - at), load_part(scores, at, count - at)
-            invalid |= not_finite(box) | bits(score != score)
+            invalid |= out_of_range(box) | bits(score != score)
             store_pack(packs, at >> 3, box, area(*box))
             score = where(
                 (score <= score_threshold) | (lane_numbers() >= count - at), math.nan, score

@@ -40,7 +40,7 @@ from ..jit.simd import (
     store,
 )
 from ..packs import box_at
-from ..spatial.kdtree import build, leaves_in_reach
+from ..spatial.kdtree import build, leaves_in_reach, whole_tree
 from ..spatial.reach import implied_iou, reach
 from ..spatial.shapes import Shapes, area_at, hull_reach, may_overlap, measuring
 
@@ -125,7 +125,7 @@ def _decide(metric: str, rotated: int) -> Callable[..., Any]:
                     near = hull_reach(one, own_area, least_iou)
                 else:
                     near = reach(*(one + (least_iou,)))
-                head, tail = leaves_in_reach(nodes, levels, near, queue)
+                head, tail = leaves_in_reach(nodes, levels, whole_tree(boxes, levels), near, queue)
                 steps = check_interrupt(steps + (8 if rotated else 1) * tail)
 
                 for place in range(head, tail):
@@ -173,5 +173,6 @@ def survivors(shapes: Shapes, order: Any, classes: Any, metric: str, threshold: 
     limits = threshold, implied_iou(metric, threshold)
     alive, kept = np.full(-(-count // LANES), 255, np.uint8), np.zeros(count, np.uint8)
     kernel = _decide(metric, shapes.rotated)[tree.boxes.dtype]
-    kernel(*tree, *shapes[1:], classes, order, *limits, alive, np.empty(count, np.int32), kept)
+    given = *tree[:2], *tree[3:], shapes.outlines, shapes.single, classes, order
+    kernel(*given, *limits, alive, np.empty(count, np.int32), kept)
     return order.compress(kept.view(bool))

@@ -1,4 +1,7 @@
-"""A k-d tree of boxes, with `LANES` children to a node and `LANES` boxes to a leaf."""
+"""A k-d tree of boxes, with `LANES` children to a node and `LANES` boxes to a leaf.
+
+The boxes of a class stand together, so a search within one starts from the few nodes above it.
+"""
 
 import functools
 import math
@@ -13,6 +16,7 @@ from ..jit.simd import (
     LANES,
     bits,
     item,
+    lane_numbers,
     largest,
     load,
     load_boxes,
@@ -22,10 +26,10 @@ from ..jit.simd import (
     store,
     where,
 )
-from .ordering import arrange, in_given_order
+from ..packs import overlaps
+from .ordering import NO_CLASSES, arrange
 
 NODE = 6 * LANES  # for each child: its hull, and its smallest and largest area
-FEW_BOXES = 32  # which take longer to arrange than to search in any order
 
 area = jitted(basics.area)
 
@@ -33,9 +37,16 @@ area = jitted(basics.area)
 class Tree(NamedTuple):
     boxes: Any  # in the tree's order
     rows: Any  # where each of them came from
+    classes: Any  # rising, or empty
     nodes: Any
     levels: Any  # where each level of nodes starts, from the leaves' parents up
     queue: Any  # room for `leaves_in_reach`
+
+    def rows_by_source(self) -> Any:
+        """Where each of the given boxes went."""
+        places = np.empty(len(self.rows), np.int64)
+        places[self.rows] = np.arange(len(self.rows))
+        return places
 
 
 @inlined
@@ -78,11 +89,58 @@ def _bound(boxes: Rows, levels: Ints, nodes: OutReals) -> None:
 
 
 @inlined
-def leaves_in_reach(nodes: Any, levels: Any, near: Any, queue: Any) -> tuple[int, int]:
+def _rows_below(classes: Any, wanted: int, inclusive: bool) -> int:
+    low, high = 0, len(classes)
+    while low < high:
+        middle = (low + high) >> 1
+        if item(classes, middle) < wanted or (inclusive and item(classes, middle) == wanted):
+            low = middle + 1
+        else:
+            high = middle
+    return low
+
+
+@inlined
+def whole_tree(boxes: Any, levels: Any) -> Any:
+    """A scope: its first row and its end, and the height, first and last of the nodes above it."""
+    return 0, len(boxes), len(levels) - 1, 0, 0
+
+
+@inlined
+def class_scope(classes: Any, query_classes: Any, query: int, scope: Any) -> Any:
+    """The scope of a query's class. That is often `scope`, which the last query had."""
+    if not len(classes):
+        return scope
+    wanted, start, stop = item(query_classes, query), scope[0], scope[1]
+    if start < stop and item(classes, start) == wanted == item(classes, stop - 1):
+        return scope
+    start, stop = _rows_below(classes, wanted, False), _rows_below(classes, wanted, True)
+    height, first, last = 0, start >> 3, (stop - 1) >> 3
+    while last - first >= LANES // 2:
+        height, first, last = height + 1, first >> 3, last >> 3
+    return start, stop, height, first, last
+
+
+@inlined
+def leaf_overlaps(boxes: Any, classes: Any, at: int, one: Any, scope: Any) -> Any:
+    """The IoUs of one box with the leaf that starts at a row, which are 0 outside the scope."""
+    overlap = overlaps(boxes, at, one)
+    return where(in_scope(at, scope), overlap, 0.0) if len(classes) else overlap
+
+
+@inlined
+def in_scope(at: int, scope: Any) -> Any:
+    return (lane_numbers() >= scope[0] - at) & (lane_numbers() < scope[1] - at)
+
+
+@inlined
+def leaves_in_reach(nodes: Any, levels: Any, scope: Any, near: Any, queue: Any) -> tuple[int, int]:
     """Walk down level by level, and return the stretch of `queue` that holds the leaves."""
-    set_item(queue, 0, 0)
-    head, tail = 0, 1
-    for level in range(len(levels) - 2, -1, -1):
+    _, _, height, first, last = scope
+    head, tail = 0, last + 1 - first
+    for place in range(tail):
+        set_item(queue, place, first + place)
+    for level in range(height - 1, -1, -1):
         first_node, level_end = item(levels, level), tail
         while head < level_end:
             node = item(queue, head)
@@ -97,17 +155,14 @@ def leaves_in_reach(nodes: Any, levels: Any, near: Any, queue: Any) -> tuple[int
     return head, tail
 
 
-def build(boxes: Any) -> Tree:
-    """Index one or more finite boxes. The array is used up."""
-    return index(*(arrange if len(boxes) > FEW_BOXES else in_given_order)(boxes))
-
-
-def index(boxes: Any, rows: Any) -> Tree:
+def build(boxes: Any, classes: Any = NO_CLASSES, spatially: bool = True) -> Tree:
+    """Index one or more boxes, which are used up. `classes` must not be the caller's own array."""
+    boxes, rows, classes = arrange(boxes, classes, spatially)
     leaves = -(-len(boxes) // LANES)
     levels, count = _levels(leaves)
     nodes = np.empty(count * NODE, boxes.dtype)
     _bound[boxes.dtype](boxes, levels, nodes)
-    return Tree(boxes, rows, nodes, levels, np.empty(count + leaves, np.int64))
+    return Tree(boxes, rows, classes, nodes, levels, np.empty(count + leaves, np.int64))
 
 
 @functools.lru_cache(64)

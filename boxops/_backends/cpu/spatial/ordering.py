@@ -2,6 +2,7 @@
 
 A run is split by the coordinate that is most spread. That needs no full sort: one pass into bins
 puts nearly every box in the right eighth, and a crowded bin on a border is binned again.
+Boxes with classes are sorted by class first, and each class is arranged on its own.
 """
 
 import math
@@ -9,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from ..jit.compiler import Kernel, OutBytes, OutInt32s, OutRows, inlined
+from ..jit.compiler import Ints, Kernel, OutBytes, OutInt32s, OutRows, inlined
 from ..jit.simd import (
     LANES,
     check_interrupt,
@@ -22,12 +23,15 @@ from ..jit.simd import (
     stack_array,
     store,
 )
+from ..ranking import by_class
 
 BINS = 256
 SAMPLES = 16  # boxes of a run that choose its coordinate
 TASK = 4  # numbers: the start and the end of a stretch, the length of its parts, the coordinate
 TASKS_ROOM, BINS_ROOM, ENDS_ROOM = 128 * TASK, BINS + LANES, 2 * LANES
 UNCHOSEN = -1
+FEW_BOXES = 32  # which take longer to arrange than to search in any order
+NO_CLASSES = np.empty(0, np.int64)
 
 
 @inlined
@@ -67,31 +71,49 @@ def _most_spread(boxes: Any, start: int, stop: int) -> int:
     return chosen
 
 
+@inlined
+def _next_class(classes: Any, start: int, count: int, tasks: Any) -> tuple[int, int]:
+    """Push the task of the next class that is worth arranging. Returns its end, and the top."""
+    while start < count:
+        stop = start + 1 if len(classes) else count
+        while stop < count and item(classes, stop) == item(classes, start):
+            stop += 1
+        if stop - start > FEW_BOXES:
+            part = LANES
+            while part * LANES < stop - start:
+                part *= LANES
+            return stop, _push(tasks, 0, start, stop, part, UNCHOSEN)
+        start = stop
+    return count, 0
+
+
 @Kernel
 def _arrange(
     boxes: OutRows,
     rows: OutInt32s,
+    classes: Ints,
     spare: OutRows,
     spare_rows: OutInt32s,
     bins: OutBytes,
-    part: int,
 ) -> None:
     tasks, ends = stack_array(rows, TASKS_ROOM), stack_array(boxes, ENDS_ROOM)
-    places, top, steps = (
-        stack_array(rows, BINS_ROOM),
-        _push(tasks, 0, 0, len(boxes), part, UNCHOSEN),
-        0,
-    )
-    while top:
+    places, top, steps, done = stack_array(rows, BINS_ROOM), 0, 0, 0
+    while True:
+        if not top:
+            done, top = _next_class(classes, done, len(boxes), tasks)
+            if not top:
+                return
         top -= TASK
         start, stop, part = item(tasks, top), item(tasks, top + 1), item(tasks, top + 2)
         corner, count = item(tasks, top + 3), stop - start
         steps = check_interrupt(steps + 2 * count)
         if corner == UNCHOSEN:
             corner = _most_spread(boxes, start, stop)
-            for first in range(start, stop - LANES if part > LANES else 0, part):
-                top = _push(tasks, top, first, min(first + part, stop), part >> 3, UNCHOSEN)
-        if count <= part and start & (part - 1) == 0:
+            for first in range(start & -part, stop if part > LANES else 0, part):
+                head, tail = max(first, start), min(first + part, stop)
+                if tail - head > LANES:
+                    top = _push(tasks, top, head, tail, part >> 3, UNCHOSEN)
+        if (start & (part - 1)) + count <= part:
             continue
 
         _ranges(boxes, start, stop, ends)
@@ -101,7 +123,7 @@ def _arrange(
             store(places, at, 0)
         for row in range(count):
             position = (item(boxes, 4 * (start + row) + corner) - low) * scale
-            own = int(minimum(position, used - 1.0))  # also for NaN
+            own = int(minimum(maximum(position, 0.0), used - 1.0))  # also for NaN
             set_item(bins, row, own)
             set_item(places, own, item(places, own) + 1)
             copy_box(spare, row, boxes, start + row)
@@ -120,17 +142,17 @@ def _arrange(
             set_item(rows, place, item(spare_rows, row))
 
 
-def arrange(boxes: Any) -> tuple[Any, Any]:
-    """Reorder finite boxes in place, and return them with the row that each came from."""
-    rows, part = np.arange(len(boxes), dtype=np.int32), LANES
-    while part * LANES < len(boxes):
-        part *= LANES
-    if len(boxes) > LANES:
+def arrange(boxes: Any, classes: Any, spatially: bool = True) -> tuple[Any, Any, Any]:
+    """Reordered boxes, the row that each came from, and their classes. `boxes` is used up.
+
+    Without `spatially`, a tree is quicker to make and slower to search, and `boxes` is left alone.
+    """
+    if len(classes):
+        order = by_class(classes)
+        boxes, rows, classes = boxes.take(order, axis=0), order.astype(np.int32), classes[order]
+    else:
+        rows = np.arange(len(boxes), dtype=np.int32)
+    if spatially and len(boxes) > FEW_BOXES:
         room = np.empty_like(boxes), np.empty_like(rows), np.empty(len(rows), np.uint8)
-        _arrange[boxes.dtype](boxes, rows, *room, part)
-    return boxes, rows
-
-
-def in_given_order(boxes: Any) -> tuple[Any, Any]:
-    """In place of `arrange`, for a tree that is slower to search but quicker to make."""
-    return boxes, np.arange(len(boxes), dtype=np.int32)
+        _arrange[boxes.dtype](boxes, rows, classes, *room)
+    return boxes, rows, classes

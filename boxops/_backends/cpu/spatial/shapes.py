@@ -12,7 +12,18 @@ from boxops._formulas.outlines import AREA, FRAME, FRAMES, OUTLINE, OUTLINES, OV
 from boxops._formulas.rotation import ORIGINS
 
 from ..jit.compiler import OutDoubleRows, Rows, inlined, jitted, kernel_family
-from ..jit.simd import LANES, as_doubles, gather, item, lane_numbers, minimum, rounded, store_rows
+from ..jit.simd import (
+    LANES,
+    as_doubles,
+    gather,
+    item,
+    lane_numbers,
+    minimum,
+    rounded,
+    store_rows,
+    where,
+)
+from .ordering import NO_CLASSES
 from .reach import SLACK, reach
 
 EPSILON = 2.0**-52
@@ -25,6 +36,7 @@ class Shapes(NamedTuple):
     hulls: Any  # (N, 4): upright boxes themselves, and for rotated ones float64
     outlines: Any  # (N, OUTLINE), for rectangles (N, FRAME), and for upright boxes (N, 0)
     single: bool  # whether a rotated overlap is rounded to float32, as the caller's boxes are
+    classes: Any = NO_CLASSES  # int64; if given, `search_pairs` pairs only boxes of one class
 
     @property
     def rotated(self) -> int:
@@ -47,9 +59,12 @@ def _trace(fmt: str, width: int) -> Callable[..., None]:
             box = as_doubles(gather(boxes, rows_from(row, stop), width))
             store_rows(outlines, row, stop - row, stored(*box))
             # Padded by more than its rounding, so that no overlap is lost to it.
-            x1, y1, x2, y2 = hull(outline(*box))
+            shape = outline(*box)
+            x1, y1, x2, y2 = hull(shape)
             pad = (abs(x1) + abs(y1) + abs(x2) + abs(y2)) * EPSILON
-            store_rows(hulls, row, stop - row, (x1 - pad, y1 - pad, x2 + pad, y2 + pad))
+            # An empty box gets an empty hull, which no index holds.
+            right = where(shape[AREA] == 0.0, x1 - pad, x2 + pad)
+            store_rows(hulls, row, stop - row, (x1 - pad, y1 - pad, right, y2 + pad))
 
     return trace
 

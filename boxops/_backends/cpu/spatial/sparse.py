@@ -34,12 +34,10 @@ from ..jit.simd import (
     check_interrupt,
     count_bits,
     item,
-    lane_numbers,
     load,
     load_boxes,
     load_part,
     lowest_bit,
-    minimum,
     prefetch,
     set_item,
     stack_array,
@@ -47,8 +45,8 @@ from ..jit.simd import (
     store_rows,
 )
 from ..packs import PACK, box_at, load_pack
-from .kdtree import index, leaves_in_reach
-from .ordering import arrange, in_given_order
+from .kdtree import build, class_scope, in_scope, leaves_in_reach, whole_tree
+from .ordering import arrange
 from .reach import implied_iou, reach
 from .shapes import Shapes, area_at, hull_reach, may_overlap, measuring
 
@@ -77,7 +75,7 @@ class Pairs(NamedTuple):
 
 @inlined
 def _pack_candidates(
-    boxes: Any, labels: Any, leaves: Any, head: int, tail: int, near: Any,
+    boxes: Any, labels: Any, leaves: Any, head: int, tail: int, scope: Any, near: Any,
     found: Any, names: Any, packs: Any, packed_names: Any,
 ) -> int:  # fmt: skip
     """Pack the boxes of these leaves that lie in reach, and return their number."""
@@ -86,7 +84,7 @@ def _pack_candidates(
         at = item(leaves, place) * LANES
         x1, y1, x2, y2 = load_boxes(boxes, at, len(boxes) - at)
         placed = (x1 <= near[0]) & (y1 <= near[1]) & (x2 >= near[2]) & (y2 >= near[3])
-        hits = bits(placed & (lane_numbers() < minimum(len(boxes) - at, LANES)))
+        hits = bits(placed & in_scope(at, scope))
         for lane in range(LANES):
             set_item(found, count, at + lane)
             count += hits >> lane & 1
@@ -131,11 +129,13 @@ def _collect(metric: str, rotated: bool) -> Callable[..., Any]:
     def collect(
         boxes: Rows,
         labels: Int32s,
+        classes: Ints,
         nodes: Reals,
         levels: Ints,
         queue: OutInts,
         queries: Rows,
         sources: Int32s,
+        query_classes: Ints,
         outlines: Rows,
         threshold: Real,
         least_iou: Real,
@@ -154,16 +154,21 @@ def _collect(metric: str, rotated: bool) -> Callable[..., Any]:
         For rotated boxes these are the pairs that their hulls do not rule out, with no overlaps.
         """
         values, found, steps, count, most = stack_array(overlaps, 64), 0, 0, 0, 0
+        scope, end = whole_tree(boxes, levels), start
         for query in range(start, stop):
             if found >= BATCH:
                 return found, query, most <= SORTED
-            if query == start or query % GROUP == 0:
+            if query == end:
                 end = min((query | GROUP - 1) + 1, stop)
+                while len(classes) and item(query_classes, end - 1) > item(query_classes, query):
+                    end -= 1
+                scope = class_scope(classes, query_classes, query, scope)
                 near = group_reach(queries, sources, outlines, least_iou, query, end)
-                head, tail = leaves_in_reach(nodes, levels, near, queue)
+                head, tail = leaves_in_reach(nodes, levels, scope, near, queue)
                 count = _pack_candidates(
-                    boxes, labels, queue, head, tail, near, candidates, names, packs, packed_names
-                )
+                    boxes, labels, queue, head, tail, scope, near,
+                    candidates, names, packs, packed_names,
+                )  # fmt: skip
                 steps, most = check_interrupt(steps + 4 * (tail + count)), max(most, count)
             one, row = box_at(queries, query), item(sources, query)
             for word in range(0, count, 64):
@@ -211,6 +216,11 @@ def _sort_rows(pairs: Pairs) -> None:
     columns[:], overlaps[:] = columns[order], overlaps[order]
 
 
+def _copies(shapes: Shapes, spatially: bool) -> tuple[Any, Any, bool]:
+    """The arguments of `arrange`."""
+    return shapes.hulls.copy() if spatially else shapes.hulls, shapes.classes.copy(), spatially
+
+
 def search_pairs(
     metric: str, first: Shapes, second: Shapes, threshold: float, digest: Callable[[Pairs], T]
 ) -> list[T]:
@@ -221,17 +231,8 @@ def search_pairs(
     count, dtype, threshold = len(first.hulls), first.hulls.dtype, first.level(threshold)
     if not count or not len(second.hulls):
         return []
-    tree = index(
-        *(arrange(second.hulls.copy()) if count > FEW_BOXES else in_given_order(second.hulls))
-    )
-    if first is second:
-        queries = tree.boxes, tree.rows
-    else:
-        queries = (
-            arrange(first.hulls.copy())
-            if len(tree.boxes) > FEW_BOXES
-            else in_given_order(first.hulls)
-        )
+    tree = build(*_copies(second, count > FEW_BOXES))
+    queries = tree[:3] if first is second else arrange(*_copies(first, len(tree.boxes) > FEW_BOXES))
     given = *queries, first.outlines, threshold, implied_iou(metric, threshold)
     kernel, size = _collect(metric, first.rotated > 0)[dtype], len(tree.boxes) + LANES
 
@@ -241,7 +242,7 @@ def search_pairs(
         buffers = *np.empty((2, BATCH + size), np.int32), np.empty(BATCH + size, dtype)
         results = []
         while start < stop:
-            found, start, is_sorted = kernel(*tree[:4], queue, *given, *room, *buffers, start, stop)
+            found, start, is_sorted = kernel(*tree[:5], queue, *given, *room, *buffers, start, stop)
             pairs = Pairs(*(each[:found] for each in buffers))
             if not is_sorted:
                 _sort_rows(pairs)
