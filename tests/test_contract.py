@@ -264,3 +264,51 @@ def test_cpu_tensors_reach_the_kernels_without_a_copy(torch):
     tensors = torch.tensor(BOXES), torch.tensor(SCORES)
     arrays = _NMS.prepare(tensors)[1]
     assert [array.ctypes.data for array in arrays] == [tensor.data_ptr() for tensor in tensors]
+
+
+COLUMNS = {
+    "pandas": lambda rows: need("pandas").Series(rows),
+    "pandas values": lambda rows: need("pandas").Series(rows).to_numpy(),
+    "polars": lambda rows: need("polars").Series(rows),
+    "arrow": lambda rows: need("pyarrow").array(rows),
+    "arrow chunks": lambda rows: need("pyarrow").chunked_array([rows[:1], rows[1:]]),
+}
+
+
+@pytest.mark.parametrize("kind", COLUMNS)
+def test_a_column_of_lists_holds_boxes(kind):
+    column, rows = COLUMNS[kind], BOXES.tolist()
+    assert_array_equal(boxops.box_iou(column(rows), BOXES), boxops.box_iou(BOXES, BOXES))
+    images = [rows[:2], [], rows[2:]]
+    ours, expected = (boxops.match_max_iou(x, BOXES, 0.5, 0.4) for x in (column(images), images))
+    assert_array_equal(ours, expected)
+    assert_array_equal(boxops.anchor_coverage(column(rows), BOXES).best_iou, np.ones(12))
+    with pytest.raises(ValueError, match="boxes must be rectangular"):
+        boxops.box_area(column([rows[0], rows[1][:3]]))
+    with pytest.raises(TypeError, match="boxes must hold real numbers, got NoneType"):
+        boxops.box_area(column([rows[0], None]))
+
+
+class EagerTensor:
+    """What boxops sees of a tensor of TensorFlow."""
+
+    __module__ = "tensorflow.python.framework.ops"
+    dtype = None
+
+    def __init__(self, array):
+        self._array, self.shape, self.ndim = array, array.shape, array.ndim
+
+    def __array__(self, dtype=None, copy=None):
+        return self._array
+
+
+def test_tensors_that_cannot_be_given_back_are_refused():
+    for call in (
+        lambda: boxops.generalized_box_iou_loss(BOXES, EagerTensor(BOXES)),
+        lambda: boxops.box_area([EagerTensor(row) for row in BOXES]),
+        lambda: boxops.match_max_iou([EagerTensor(BOXES)], BOXES, 0.5, 0.4),
+        lambda: boxops.multibox_prior(EagerTensor(BOXES), [1], [1]),
+    ):
+        with pytest.raises(TypeError, match=r"is a tensorflow tensor.*numpy\.asarray"):
+            call()
+    assert boxops.clip_boxes_to_image(BOXES, EagerTensor(np.array([5, 5]))).max() == 5

@@ -9,7 +9,7 @@ import numpy as np
 from numpy import ndarray
 
 from . import dtypes
-from .libraries import NUMPY, CuPy, Dask, Jax, Library
+from .libraries import NUMPY, CuPy, Dask, Jax, Library, Unsupported
 
 _by_type: dict[type, Library | None] = {}
 _by_name: dict[str, Library] = {"numpy": NUMPY}
@@ -39,6 +39,11 @@ def _classify(value: Any) -> Library | None:
     import array_api_compat as compat
 
     if isinstance(value, np.generic) or not compat.is_array_api_obj(value):
+        kind = type(value)
+        package = kind.__module__.partition(".")[0]
+        is_tensor = package in ("tensorflow", "keras") and hasattr(kind, "dtype")
+        if is_tensor or hasattr(kind, "numpy") or hasattr(kind, "asnumpy"):
+            return Unsupported(package)
         return None
     xp = compat.array_namespace(value)
     name = xp.__name__.removeprefix("array_api_compat.").partition(".")[0]
@@ -57,6 +62,8 @@ def gather(names: Sequence[str], values: Sequence[Any]) -> tuple[Library, Any, l
         arrays.append(value)
         if library is None:
             continue
+        if isinstance(library, Unsupported):
+            raise library.error(name)
         if leader is not None and {leader.name, library.name} == {"numpy", "dask"}:
             leader = library if library.name == "dask" else leader
         elif leader is not None and library is not leader:
@@ -80,12 +87,22 @@ def host_copy(name: str, value: Any) -> Any:
     return (library or NUMPY).to_host(name, array)
 
 
+def column_items(name: str, value: Any) -> Any:
+    """A table's column of lists, which may differ in length, as a list. Other values stay."""
+    if isinstance(value, list | tuple) or library_of(value) not in (None, NUMPY):
+        return value
+    array = np.asanyarray(value)
+    return dtypes.unpacked(name, array) if array.dtype.kind == "O" and array.ndim == 1 else value
+
+
 def _as_array(name: str, value: Any) -> tuple[Library | None, Any]:
     library = library_of(value)
     if library is NUMPY and type(value) is not ndarray:
         if isinstance(value, np.ma.MaskedArray):
             raise TypeError(f"{name} is a masked array; fill or drop its masked entries first")
-        return library, np.asarray(value)
+        value = np.asarray(value)
+    if library is NUMPY and value.dtype.kind == "O":
+        return library, dtypes.from_objects(name, value)
     if library is not None:
         return library, value
     if isinstance(value, list | tuple) and _holds_arrays(value):

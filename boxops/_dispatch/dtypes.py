@@ -25,20 +25,38 @@ def ragged_error(name: str) -> ValueError:
 
 def from_listed(name: str, value: Any) -> Any:
     """A list, a DataFrame or the like as a NumPy array."""
-    try:
-        array = np.asarray(value)
-    except ValueError as error:
-        raise ragged_error(name) from error
+    array = _rectangular(name, value)
     if array.dtype.kind == "O":
-        array = _from_objects(name, array)
+        array = from_objects(name, array)
     return array.view(Listed) if isinstance(value, list | tuple | int | float) else array
 
 
-def _from_objects(name: str, array: Any) -> Any:
-    for element in array.flat:
-        if not isinstance(element, numbers.Real):
-            raise TypeError(f"{name} must hold real numbers, got {type(element).__name__}")
-    return np.array(array.tolist())
+def _rectangular(name: str, value: Any) -> Any:
+    try:
+        return np.asarray(value)
+    except ValueError as error:
+        raise ragged_error(name) from error
+
+
+def from_objects(name: str, array: Any) -> Any:
+    """An array of numbers as objects, or a table's column of lists, as a plain array."""
+    plain = _rectangular(name, unpacked(name, array))
+    if plain.dtype.kind == "O":  # something odd inside a list
+        unpacked(name, plain)
+    return plain
+
+
+def unpacked(name: str, array: Any) -> Any:
+    """Nested lists in place of arrays of objects, which must hold numbers, lists or arrays."""
+    if not isinstance(array, np.ndarray) or array.dtype.kind != "O":
+        return array
+    kinds = set(map(type, array.flat))
+    for kind in kinds:
+        if not issubclass(kind, numbers.Real | list | tuple | np.ndarray):
+            raise TypeError(f"{name} must hold real numbers, got {kind.__name__}")
+    if np.ndarray in kinds and array.ndim:
+        return [unpacked(name, item) for item in array]
+    return array.tolist()
 
 
 def _kind(xp: Any, name: str, spec: ArraySpec, array: Any) -> str:
@@ -74,9 +92,7 @@ def promote(
     """Give each array the dtype of its spec, in the namespace of the route."""
     xp, kinds = route.xp, []
     double = large = False
-    for place, (name, spec, array) in enumerate(zip(names, specs, arrays, strict=True)):
-        if isinstance(array, np.ndarray) and array.dtype.kind == "O":
-            array = arrays[place] = _from_objects(name, array)
+    for name, spec, array in zip(names, specs, arrays, strict=True):
         kinds.append(kind := _kind(xp, name, spec, array))
         if spec.dtype != "working" or double:
             continue
@@ -171,8 +187,9 @@ def _narrowing(route: Route) -> Route:
 
 def _whole(xp: Any, name: str, ids: Any) -> Any:
     xp = np if isinstance(ids, np.ndarray) else xp
-    bad = ~((ids == xp.floor(ids)) & (xp.abs(xp.astype(ids, xp.float64)) < 2.0**63))
-    if xp.any(bad):
+    bad = ~((ids == xp.floor(ids)) & (xp.abs(xp.astype(ids, xp.float64, copy=False)) < 2.0**63))
+    any_bad = xp.any(bad)
+    if any_bad.compute() if hasattr(any_bad, "compute") else any_bad:  # Dask may lack `bool`
         row = int(xp.nonzero(bad)[0][0])
         raise ValueError(f"{name} must be whole numbers, but {name}[{row}] is {float(ids[row])}")
     return ids

@@ -88,6 +88,19 @@ class NumPy(Library):
         return NUMPY_ROUTE
 
 
+class Unsupported(NumPy):
+    """A library whose tensors can be read, for drawing and for settings, but not given back."""
+
+    def __init__(self, name: str) -> None:
+        self.name = name
+
+    def error(self, name: str) -> TypeError:
+        return TypeError(
+            f"{name} is a {self.name} tensor, which boxops cannot give back or differentiate; "
+            f"pass numpy.asarray({name}) if you need no gradient, and otherwise use torch or JAX"
+        )
+
+
 class CuPy(Library):
     def to_host(self, name: str, array: Any) -> Any:
         return array.get()
@@ -140,7 +153,7 @@ class Dask(Library):
         return "cpu"
 
     def to_host(self, name: str, array: Any) -> Any:
-        return np.asarray(array)
+        return np.asarray(array.compute())
 
     def to_backend(self, route: Route, name: str, array: Any, capability: Capability) -> Any:
         if route.xp is np:
