@@ -11,6 +11,7 @@ import boxops
 
 from . import reference, samples
 from . import reference_assigners as brute
+from .libraries import need
 from .test_matching import ANCHOR_COUNTS, OBJECT_COUNTS, scene
 
 SIDES = [8, 40, 96, 200]
@@ -248,3 +249,16 @@ def test_memory_stays_small(random, name):
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     assert peak < 50e6
+
+
+@pytest.mark.parametrize("name", ["match_hungarian", "match_simota", "match_task_aligned"])
+def test_rows_of_zeros_are_padding(name):
+    need("scipy")
+    points, _ = boxops.anchor_points([4], [8])
+    head = boxops.decode_distances(points, np.full((16, 4), 6.0)), np.full((16, 2), 0.5)
+    more = {"match_simota": (points, 8), "match_task_aligned": (points,)}.get(name, ())
+    labels = np.array([[1, 16, 16, 30, 30], [0] * 5, [0] * 5], float)
+    padded, plain = (getattr(boxops, name)(each, *head, *more) for each in (labels, labels[:1]))
+    assert padded.objects.tolist() == plain.objects.tolist()
+    assert not labels[1:].any()
+    assert len(boxops.anchor_coverage(labels[None], head[0]).best_iou) == 1

@@ -145,7 +145,7 @@ def anchor_coverage(
     threshold = checks.number("iou_threshold", iou_threshold, 0, 1)
 
     def cover(route: Route, truth: GroundTruth, anchors: Array) -> Coverage[Any] | None:
-        rows, anchors = truth.rows, checks.anchor_list(anchors)
+        rows, anchors = truth.without_zero_rows(), checks.anchor_list(anchors)
         # An object's best anchor does not depend on its image, so all go in as one.
         result = route.backend.max_iou(anchors, rows.reshape(1, -1, rows.shape[2]), 1.0, 1.0, False)
         if result is None:
@@ -153,8 +153,14 @@ def anchor_coverage(
         boxes = np.ascontiguousarray(rows[..., -4:]).reshape(-1, 4)
         areas = route.backend.map_boxes(basics.area, (boxes,), (), (len(boxes),))
         present = rows[..., 0].ravel() >= 0 if rows.shape[2] == 5 else np.ones(len(areas), bool)
-        fits = result[2][0, present]
-        return Coverage(fits, np.sqrt(areas[present]), np.flatnonzero(fits < threshold), threshold)
+        return covered(result[2][0, present], np.sqrt(areas[present]))
+
+    def covered(fits: Array, sizes: Array) -> Coverage[Any]:
+        return Coverage(fits, sizes, np.flatnonzero(fits < threshold), threshold)
+
+    def join(parts: list[Coverage[Any]]) -> Coverage[Any]:
+        fits = np.concatenate([part.best_iou for part in parts])
+        return covered(fits, np.concatenate([part.sizes for part in parts]))
 
     truths, others = {"ground_truth": ground_truth}, {"anchors": (specs.ANCHORS, anchors)}
-    return run_with_ground_truth("anchor_coverage", cover, truths, others, fmt)
+    return run_with_ground_truth("anchor_coverage", cover, truths, others, fmt, join_objects=join)

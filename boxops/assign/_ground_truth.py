@@ -3,17 +3,22 @@
 from __future__ import annotations
 
 import dataclasses
-from collections.abc import Callable
+from collections.abc import Callable, Iterator, Sequence
+from itertools import pairwise
 from typing import Any
+
+import numpy as np
 
 from boxops._backends import validation
 from boxops._dispatch import Route, Signature, host_copy, shape_error, specs
 from boxops._dispatch.annotations import Array
+from boxops._dispatch.convert import column_items
 from boxops._dispatch.specs import ArraySpec
 
 _ROWS = dataclasses.replace(
     specs.NUMBERS, expected="(G, 4 or 5), with or without a batch axis", min_axes=1, max_axes=3
 )
+_PADDED_ROWS = 2**15  # a list of images that would need more is worked through in parts
 
 
 @dataclasses.dataclass(slots=True)
@@ -25,6 +30,13 @@ class GroundTruth:
         """A result without its batch axis, if the ground truth came without one."""
         return batch if self.batched else batch[0]
 
+    def without_zero_rows(self) -> Array:
+        """A copy of NumPy rows, in which boxes of zeros have the class of padding too."""
+        rows = self.rows.copy()
+        if rows.shape[2] == 5 and np.count_nonzero(last := rows[..., 4]) < last.size:
+            rows[~rows[..., 1:].any(axis=2), 0] = -1
+        return rows
+
 
 def run_with_ground_truth(
     function: str,
@@ -34,8 +46,13 @@ def run_with_ground_truth(
     fmt: str,
     *,
     needs_classes: bool = False,
+    join_objects: Callable[[list[Any]], Any] | None = None,
 ) -> Any:
-    """`Signature.run` of `compute(route, *truths, *others)`, with all boxes as xyxy."""
+    """`Signature.run` of `compute(route, *truths, *others)`, with all boxes as xyxy.
+
+    `compute` gives arrays with a row of anchors for each image, which the first of `others` counts.
+    If its result goes by object instead, `join_objects` makes one of the results for parts.
+    """
     parts = {name: _images(name, value) for name, value in truths.items()}
     named, values = (
         {name: each[0] for name, each in others.items()},
@@ -46,38 +63,91 @@ def run_with_ground_truth(
         values += images.values()
     widths = (5,) if needs_classes else (4, 5)
 
-    def on_batches(route: Route, *arrays: Array) -> Any:
-        batches: list[GroundTruth] = []
-        given, rest = arrays[: len(others)], iter(arrays[len(others) :])
+    signature = Signature(function, named).in_format(fmt)
+    anchor_axis = -2 if next(iter(named.values())).width else -1
+
+    def on_arrays(route: Route, *arrays: Array) -> Any:
+        given, rest = dict(zip(others, arrays, strict=False)), iter(arrays[len(others) :])
+        batches: dict[str, Any] = {}  # each an array, or a list of them
+        count, batched = 0, False
+        batch: Any
         for name, images in parts.items():
             if name not in images:
-                shaped = [_with_width(route, key, next(rest), widths, False) for key in images]
-                rows, batched = _padded(route, name, shaped), True
-            elif batched := (rows := _with_width(route, name, next(rest), widths, True)).ndim == 3:
-                rows = _with_classes(route, rows, fmt)
-            elif batches and not len(rows):  # [] is nothing in any image
-                rows = route.xp.reshape(rows, (len(batches[0].rows), 0, 4))
+                batch = [_with_width(route, key, next(rest), widths, False) for key in images]
+                if len({rows.shape[1] for rows in batch if len(rows)}) > 1:
+                    raise ValueError(f"{name} has classes in some images and none in others")
+                is_batch = True
+            elif (
+                is_batch := (batch := _with_width(route, name, next(rest), widths, True)).ndim == 3
+            ):
+                batch = _with_classes(route, batch, fmt)
+            elif batches and not len(batch):  # [] is nothing in any image
+                batch = route.xp.reshape(batch, (count, 0, 4))
             else:
-                rows = rows[None]
-            if batches and len(rows) != len(batches[0].rows):
-                raise ValueError(
-                    f"{name} is for {len(rows)} images, but there are {len(batches[0].rows)}"
-                )
-            batches.append(
-                GroundTruth(rows if fmt == "xyxy" else _as_xyxy(route, rows, fmt), batched)
-            )
+                batch = batch[None]
+            if not batches:
+                count, batched = len(batch), is_batch
+            batches[name] = _for_images(name, batch, count)
         if fmt != "xyxy":
-            pairs = zip(given, named.values(), strict=False)
-            given = tuple(
-                route.to_xyxy(array, fmt) if spec.width == 4 else array for array, spec in pairs
-            )
-        result = compute(route, *batches, *given)
-        if result is None:  # the signature then checks the other arrays
-            for name, truth in zip(parts, batches, strict=True):
-                validation.ground_truth(name, host_copy(name, batches[0].as_given(truth.rows)))
-        return result
+            given = {
+                k: route.to_xyxy(x, fmt) if named[k].width == 4 else x for k, x in given.items()
+            }
 
-    return Signature(function, named).in_format(fmt).run(on_batches, *values)
+        def on_images(start: int, stop: int, given: dict[str, Array]) -> Any:
+            some = [_batch(route, each[start:stop], fmt, batched) for each in batches.values()]
+            result = compute(route, *some, *given.values())
+            if result is None:  # the signature then checks the other arrays
+                for name, truth in zip(batches, some, strict=True):
+                    validation.ground_truth(name, host_copy(name, truth.as_given(truth.rows)))
+            return result
+
+        lists = [each for each in batches.values() if isinstance(each, list)]
+        anchors = 0 if join_objects else arrays[0].shape[anchor_axis]
+        cuts = list(_cuts(lists, anchors)) if lists else []
+        if not cuts:
+            return on_images(0, count, given)
+        by_image = given.keys() & signature.capability.image_axes
+        results = []
+        for start, stop in pairwise([0, *cuts, count]):
+            own = {name: _for_images(name, given[name], count)[start:stop] for name in by_image}
+            try:
+                results.append(on_images(start, stop, given | own))
+            except ValueError as error:
+                raise ValueError(f"counting from image {start}: {error}") from None
+            if results[-1] is None:
+                return None
+        if join_objects:
+            return join_objects(results)
+        fields = map(route.xp.concat, zip(*results, strict=True))
+        return getattr(results[0], "_make", tuple)(fields)
+
+    return signature.run(on_arrays, *values)
+
+
+def _for_images(name: str, batch: Any, count: int) -> Any:
+    if len(batch) != count:
+        raise ValueError(f"{name} is for {len(batch)} images, but there are {count}")
+    return batch
+
+
+def _cuts(lists: Sequence[list[Array]], anchors: int) -> Iterator[int]:
+    """Where to cut lists of images, so that a long image does not pad all the others.
+
+    Padding costs little while it is no longer than an image's row of anchors in the result.
+    """
+    lengths = list(map(max, zip(*(map(len, each) for each in lists), strict=True)))
+    start = longest = 0
+    if len(lengths) * (max(lengths, default=0) - anchors) > _PADDED_ROWS:
+        for image, length in enumerate(lengths):
+            longest = max(longest, length)
+            if image > start and (image + 1 - start) * (longest - anchors) > _PADDED_ROWS:
+                start, longest = image, length
+                yield image
+
+
+def _batch(route: Route, images: Any, fmt: str, batched: bool) -> GroundTruth:
+    rows = _padded(route, images) if isinstance(images, list) else images
+    return GroundTruth(rows if fmt == "xyxy" else _as_xyxy(route, rows, fmt), batched)
 
 
 def _as_xyxy(route: Route, rows: Array, fmt: str) -> Array:
@@ -87,6 +157,7 @@ def _as_xyxy(route: Route, rows: Array, fmt: str) -> Array:
 
 def _images(name: str, value: Any) -> dict[str, Any]:
     """A list of images by their names in errors, or else the value under its own name."""
+    value = column_items(name, value)
     if isinstance(value, list | tuple) and value:
         first = value[0]
         if isinstance(first, list | tuple):
@@ -126,10 +197,8 @@ def _with_classes(route: Route, batch: Array, fmt: str) -> Array:
     return xp.concat([0 - xp.astype(is_padding, batch.dtype), batch], axis=-1)
 
 
-def _padded(route: Route, name: str, images: list[Array]) -> Array:
+def _padded(route: Route, images: list[Array]) -> Array:
     xp, longest, like = route.xp, max(map(len, images)), images[0]
-    if len({rows.shape[1] for rows in images if len(rows)}) > 1:
-        raise ValueError(f"{name} has classes in some images and none in others")
     filler = xp.full((longest, 5), -1, dtype=like.dtype, device=like.device)
     pieces = [filler[:0]]
     for rows in images:

@@ -150,10 +150,15 @@ def _ignored_in(
     xp = route.xp
     if regions.shape[2] == 5:
         regions = xp.where(regions[..., :1] < 0, 0, regions[..., 1:])
+    if regions.shape[1] > _CROWDS_AT_ONCE:
+        regions = regions[:, xp.any(regions[..., 2] > regions[..., 0], axis=0)]
     for start in range(0, regions.shape[1], _CROWDS_AT_ONCE):
-        some = xp.asarray(regions[:, start : start + _CROWDS_AT_ONCE], copy=True)
+        some, images = regions[:, start : start + _CROWDS_AT_ONCE], slice(None)
+        if start:  # only the images that have so many regions
+            (images,) = xp.nonzero(xp.any(some[..., 2] > some[..., 0], axis=1))
+        some, own = xp.asarray(some[images], copy=True), objects[images]
         shares = route.backend.pairwise(IOA, some, anchors, 0.0, (*some.shape[:2], len(anchors)))
-        objects = xp.where(
-            (objects == BACKGROUND) & xp.any(shares > threshold, axis=1), IGNORE, objects
-        )
+        inside = (own == BACKGROUND) & xp.any(shares > threshold, axis=1)
+        own[inside] = IGNORE
+        objects[images] = own
     return objects

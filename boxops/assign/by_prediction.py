@@ -41,7 +41,7 @@ def match_simota(
 
     Args:
         labels: `(G, 5)` rows of class and box. A batch is a list of such images, or `(B, G, 5)`
-            padded with rows of negative class.
+            padded with rows of negative class or of zeros.
         pred_boxes: `(A, 4)` or `(B, A, 4)`, decoded.
         pred_scores: `(A, C)` or `(B, A, C)` probabilities.
         points: `(A, 2)`, as from `anchor_points`.
@@ -113,7 +113,7 @@ def match_task_aligned(
 
     Args:
         labels: `(G, 5)` rows of class and box. A batch is a list of such images, or `(B, G, 5)`
-            padded with rows of negative class.
+            padded with rows of negative class or of zeros.
         pred_boxes: `(A, 4)` or `(B, A, 4)`, decoded.
         pred_scores: `(A, C)` or `(B, A, C)` probabilities.
         points: `(A, 2)`, as from `anchor_points`.
@@ -166,7 +166,7 @@ def match_hungarian(
 
     Args:
         labels: `(G, 5)` rows of class and box. A batch is a list of such images, or `(B, G, 5)`
-            padded with rows of negative class.
+            padded with rows of negative class or of zeros.
         pred_boxes: `(A, 4)` or `(B, A, 4)`, decoded.
         pred_scores: `(A, C)` or `(B, A, C)` probabilities.
         class_weight: The factor of minus the score of the object's class in a pair's cost.
@@ -204,7 +204,7 @@ def _match(
     fmt: str,
 ) -> Match[Any]:
     def match(route: Route, truth: GroundTruth, boxes: Array, scores: Array, *more: Array) -> Any:
-        rows = truth.rows
+        rows = truth.without_zero_rows()  # kernels index by class, so they need their own copy
         leading = (len(rows),) * truth.batched + (len(more[0]) if more else boxes.shape[-2],)
         if boxes.shape[:-1] != leading:
             raise shape_error("pred_boxes", str((*leading, 4)), boxes.shape)
