@@ -13,6 +13,7 @@ from boxops import heads
 
 from . import calls, head_samples, samples
 from .libraries import need
+from .test_processes import run
 
 
 def lazy(array, chunks=5):
@@ -224,3 +225,19 @@ def test_on_a_cluster_of_processes(random):
         )
         targets = boxops.multibox_target(calls.BOXES, lazy(calls.LABELS, {0: 1}))
         assert_same(targets, boxops.multibox_target(calls.BOXES, calls.LABELS))
+
+
+@pytest.mark.slow
+def test_query_planning():
+    need("dask")
+    code = """
+        import dask.array, numpy, boxops
+        from tests import calls
+        for function in calls.ALL:
+            given = calls.arguments(function, lambda array: dask.array.from_array(array, 5) * 1)
+            results = calls.parts(function(*given))
+            for result, expected in zip(results, calls.parts(function(*calls.ALL[function]))):
+                assert isinstance(result, dask.array.Array)
+                numpy.testing.assert_allclose(result.compute(), expected, atol=1e-12)
+    """
+    run(code, DASK_ARRAY__QUERY_PLANNING=True)

@@ -40,6 +40,35 @@ class DaskBackend(ArrayApiBackend):
             return _row_by_row(work, (boxes1, boxes2), shape)
         return _all_pairs(work, boxes1, boxes2)
 
+    def distribution_mean(self, logits: Any) -> Any:
+        return _row_by_row(_distribution_mean, (logits,), (*logits.shape[:-1], 4))
+
+    def distribution_of(self, distances: Any, bins: int) -> Any:
+        return _row_by_row(_distribution_of, (distances[..., None],), (*distances.shape, bins))
+
+    def mask_bounds(self, masks: Any) -> Any:
+        labelled = [(masks, (-1, ROWS, WIDTH))]
+        return _blockwise(_mask_bounds, (-1, COLUMNS), labelled, {COLUMNS: 4}, np.float32)
+
+    def anchor_grid(self, xs: Any, ys: Any, shapes: Any) -> Any:
+        labelled = [(xs, (-1,)), (ys, (ROWS,)), (shapes, (-2, WIDTH))]
+        sizes = {ROWS: tuple(rows * len(xs) * len(shapes) for rows in ys.chunks[0])}
+        return _blockwise(
+            cpu.anchor_grid, (ROWS, COLUMNS), labelled, {COLUMNS: 4}, adjust_chunks=sizes
+        )
+
+
+def _mask_bounds(masks: Any) -> Any:
+    return cpu.mask_bounds(np.ascontiguousarray(masks))
+
+
+def _distribution_mean(logits: Any, shape: Any) -> Any:
+    return cpu.distribution_mean(logits)
+
+
+def _distribution_of(distances: Any, shape: Any) -> Any:
+    return cpu.distribution_of(distances[..., 0], shape[-1])
+
 
 def _map_boxes(formula: Formula, constants: Any, *inputs: Any, shape: Any) -> Any:
     return cpu.map_boxes(formula, inputs, constants, shape)
@@ -63,12 +92,26 @@ def _all_pairs(work: Callable[..., Any], first: Any, second: Any) -> Any:
     return _blockwise(partial(_on_chunks, work, None), axes, labelled, {})
 
 
-def _blockwise(task: Any, axes: Any, labelled: Sequence[Any], new_axes: dict[int, int]) -> Any:
+def _blockwise(
+    task: Any,
+    axes: Any,
+    labelled: Sequence[Any],
+    new_axes: dict[int, int],
+    dtype: Any = None,
+    **options: Any,
+) -> Any:
     like = labelled[0][0]
-    meta = dask.array.utils.meta_from_array(like, len(axes))
+    meta = dask.array.utils.meta_from_array(like, len(axes), dtype)
     arguments = [part for pair in labelled for part in pair]
     return dask.array.blockwise(
-        task, axes, *arguments, new_axes=new_axes, concatenate=True, meta=meta, token="boxops"
+        task,
+        axes,
+        *arguments,
+        new_axes=new_axes,
+        concatenate=True,
+        meta=meta,
+        token="boxops",
+        **options,
     )
 
 

@@ -11,13 +11,12 @@ from functools import partial
 from itertools import accumulate
 from typing import Any, NamedTuple
 
-import dask.array
 import numpy as np
 from dask.base import tokenize
-from dask.highlevelgraph import HighLevelGraph
 
 from boxops._backends import cpu, validation
 
+from .graphs import from_tasks, to_delayed
 from .shuffle import Graph, Table, joined, shuffle
 
 # The number of tasks grows with the square of the number of partitions, so small chunks are pooled.
@@ -32,6 +31,7 @@ class Rule(NamedTuple):
     score_threshold: float
     metric: str
     fmt: str
+    has_classes: bool
 
     def load(self, start: int, *chunks: Any) -> Table:
         boxes, scores, *classes = (np.ascontiguousarray(x) for x in chunks)
@@ -71,10 +71,15 @@ class Rule(NamedTuple):
             better = (theirs > ours) | (
                 (theirs == ours) & (suppressors.indices[suppressor] < table.indices[own])
             )
-            mask[own[better & (suppressors.classes[suppressor] == table.classes[own])]] = True
+            mask[own[better]] = True
 
-        shapes = self.shapes(suppressors.boxes), self.shapes(table.boxes)
-        cpu.search_pairs(self.metric, *shapes, self.threshold, mark)
+        first, second = (
+            self.shapes(each.boxes)._replace(classes=each.classes.astype(np.int64))
+            if self.has_classes
+            else self.shapes(each.boxes)
+            for each in (suppressors, table)
+        )
+        cpu.search_pairs(self.metric, first, second, self.threshold, mark)
         return mask
 
     def without_beaten(self, table: Table, kept: Table) -> Table:
@@ -106,16 +111,18 @@ def nms(
     fmt: str,
 ) -> Any:
     """The kept indices, best first, in chunks whose sizes are not known until they are computed."""
-    rule, boxes = Rule(threshold, score_threshold, metric, fmt), boxes.rechunk({1: -1})
+    rule = Rule(threshold, score_threshold, metric, fmt, classes is not None)
+    boxes = boxes.rechunk({1: -1})
     sizes = boxes.chunks[0]
     arrays = [boxes, *(each.rechunk((sizes,)) for each in (scores, classes) if each is not None)]
     graph = Graph(f"boxops-nms-{tokenize(arrays, tuple(rule), max_output)}")
     count = min(len(sizes), max(FEW_PARTITIONS, math.ceil(len(boxes) / PARTITION_SIZE)))
 
-    tables = []
-    for chunk, start in enumerate(accumulate(sizes[:-1], initial=0)):
-        keys = ((each.name, chunk, 0)[: 1 + each.ndim] for each in arrays)
-        tables.append(graph.add("load", partial(rule.load, start), *keys))
+    chunks = list(map(to_delayed, arrays))
+    tables = [
+        graph.add("load", partial(rule.load, start), *(each[chunk].key for each in chunks))
+        for chunk, start in enumerate(accumulate(sizes[:-1], initial=0))
+    ]
     strips = shuffle(graph, tables, count, rule.left_edges)
     extents = graph.add("extents", _stacked, *(graph.add("extent", rule.extent, x) for x in strips))
     decided = [
@@ -125,20 +132,27 @@ def nms(
 
     winners: list[Any] = []
     counts: list[Any] = []
-    for place, band in enumerate(shuffle(graph, decided, count, _falling_scores)):
+    results = []
+    for band in shuffle(graph, decided, count, _falling_scores):
         open_boxes = graph.add("open", _open, band)
         for better in winners:
             open_boxes = graph.add("meet", rule.without_beaten, open_boxes, better)
         winners.append(graph.add("suppress", rule.suppress, open_boxes))
         ranked = graph.add("rank", _ranked, band, winners[-1])
-        graph[graph.name, place] = partial(_capped, max_output), ranked, *counts
+        results.append(graph.add("cap", partial(_capped, max_output), ranked, *counts))
         counts.append(graph.add("count", len, ranked))
-    layers = HighLevelGraph.from_collections(graph.name, dict(graph), arrays)
-    return dask.array.Array(layers, graph.name, ((math.nan,) * count,), np.int64)
+    if not hasattr(boxes, "compute_chunk_sizes"):  # query planning cannot join unknown sizes
+        results = [graph.add("result", _concatenated, *results)]
+    inputs = [each[0] for each in chunks]  # one chunk brings the graph of all
+    return from_tasks(dict(graph), results, inputs, ((math.nan,) * len(results),), np.int64)
 
 
 def _stacked(*rows: Any) -> Any:
     return np.array(rows, np.float64)
+
+
+def _concatenated(*parts: Any) -> Any:
+    return np.concatenate(parts)
 
 
 def _falling_scores(table: Table) -> Any:
