@@ -1,6 +1,9 @@
 """Threads, forks, imports and the disk cache."""
 
+import compileall
+import math
 import os
+import shutil
 import subprocess
 import sys
 import textwrap
@@ -12,6 +15,7 @@ import pytest
 from numpy.testing import assert_array_equal
 
 import boxops
+from boxops._backends import threadpool
 
 from . import samples
 
@@ -68,6 +72,38 @@ def test_eight_callers_sharing_three_threads_get_the_serial_answers(threads):
 
 def test_the_default_thread_count_follows_omp_num_threads():
     assert run("import boxops; print(boxops.get_num_threads())", OMP_NUM_THREADS="5,2") == "5"
+
+
+@pytest.mark.parametrize(
+    ("groups", "files", "cores"),
+    [
+        ("0::/", {"cpu.max": "150000 100000"}, 1.5),
+        ("0::/", {"cpu.max": "max 100000"}, math.inf),
+        ("0::/pod/own", {"pod/cpu.max": "200 100", "pod/own/cpu.max": "400 100"}, 2),
+        (
+            "2:cpu,cpuacct:/host/own",
+            {"cpu/cpu.cfs_quota_us": 50, "cpu/cpu.cfs_period_us": 100},
+            0.5,
+        ),
+        ("1:cpu:/", {"cpu/cpu.cfs_quota_us": -1, "cpu/cpu.cfs_period_us": 100}, math.inf),
+        ("odd", {}, math.inf),
+    ],
+)
+def test_the_cpu_quota_is_read(tmp_path, groups, files, cores):
+    files = {f"sys/fs/cgroup/{name}": text for name, text in files.items()}
+    for name, text in (files | {"proc/self/cgroup": groups}).items():
+        (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
+        (tmp_path / name).write_text(f"{text}\n")
+    assert threadpool._cpu_quota(tmp_path) == cores
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="needs control groups")
+def test_the_default_thread_count_follows_the_quota(monkeypatch, threads):
+    monkeypatch.delenv("OMP_NUM_THREADS", raising=False)
+    monkeypatch.setattr(threadpool, "_cpu_quota", lambda: 0.5)
+    threads(None)
+    monkeypatch.undo()
+    assert boxops.get_num_threads() == 1
 
 
 def test_a_thread_may_outlive_the_main_one():
@@ -152,6 +188,31 @@ def test_a_cache_that_cannot_save_only_costs_a_compile(tmp_path):
         run(NO_COMPILING + code, NUMBA_CACHE_DIR=tmp_path / "empty")
 
 
+def test_a_failed_write_leaves_no_draft(tmp_path):
+    code = "import os, boxops; os.replace = None; print(boxops.box_area([0, 0, 2, 3]))"
+    assert run(code, NUMBA_CACHE_DIR=tmp_path) == "6.0"
+    assert not list(tmp_path.rglob("*.*"))
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(("zipped", "compiled"), [(True, False), (False, True), (True, True)])
+def test_a_new_version_never_runs_old_kernels(tmp_path, zipped, compiled):
+    for version, formula in enumerate(["side(x1, x2)", "side(y1, y2)"]):
+        place = tmp_path / str(version)
+        shutil.copytree(ROOT / "boxops", place / "boxops", ignore=shutil.ignore_patterns("__pyc*"))
+        file = place / "boxops/_formulas/basics.py"
+        file.write_text(file.read_text().replace("(side(x1, x2), side", f"({formula}, side"))
+        if compiled:
+            compileall.compile_dir(place, quiet=1, legacy=True)
+            for source in list(place.rglob("*.py")):
+                source.unlink()
+        path = shutil.make_archive(place, "zip", place) if zipped else str(place)
+        code = f"import sys; sys.path.insert(0, {path!r}); import boxops\n"
+        code += "print(boxops.box_area([0, 0, 2, 3]))"
+        for start in "", NO_COMPILING:
+            assert run(start + code, NUMBA_CACHE_DIR=tmp_path / "cache") == ["6.0", "9.0"][version]
+
+
 def test_importing_loads_nothing_heavy():
     code = "import sys, boxops; print({'numba', 'torch', 'jax', 'matplotlib'} & set(sys.modules))"
     assert run(code) == "set()"
@@ -212,7 +273,8 @@ LONG_CALLS = """
         lambda n: boxops.matrix_nms(pile[:n], pile[:n, 2]),
         lambda n: boxops.assign_anchor_to_bbox(pile[:n], pile[:n]),
         lambda n: boxops.match_max_iou([pile[:n]] * 2, pile[:n], 0.5, 0.5),
-        lambda n: boxops.overlapping_pairs(pile[:n], pile[:n], 0.9),
+        lambda n: boxops.overlapping_pairs(pile[:n], pile[:n], 0.99),
+        lambda n: boxops.match_atss(pile[: n // 10], pile[:n], [n], top_k=n),
         lambda n: boxops.box_iou(turned[: n // 10], turned[: n // 10], "cxcywhr"),
     ]
 """
@@ -234,4 +296,4 @@ def test_ctrl_c_stops_calls_that_would_take_minutes(count):
         except KeyboardInterrupt as stop:
             print(type(stop).__name__)
     """
-    assert run(code, OMP_NUM_THREADS=count).split() == ["KeyboardInterrupt"] * 8
+    assert run(code, OMP_NUM_THREADS=count).split() == ["KeyboardInterrupt"] * 9

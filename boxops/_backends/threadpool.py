@@ -1,5 +1,6 @@
 """The worker threads that share out large jobs, and what a fork must do about them."""
 
+import contextlib
 import math
 import os
 import sys
@@ -7,6 +8,7 @@ import threading
 from collections import deque
 from collections.abc import Callable
 from concurrent.futures import CancelledError, Future, ThreadPoolExecutor
+from pathlib import Path
 from typing import Any, TypeVar
 
 T = TypeVar("T")
@@ -20,12 +22,31 @@ fork_locks: list[Any] = [importing]
 _helping = threading.local()
 
 
+def _cpu_quota(root: Path = Path("/")) -> float:
+    """How many cores' time the process's control groups, of version 1 or 2, allow it."""
+    cores, mount = math.inf, root / "sys/fs/cgroup"
+    with contextlib.suppress(OSError, ValueError):
+        for line in (root / "proc/self/cgroup").read_text().splitlines():
+            _, controllers, path = line.split(":", 2)
+            if controllers and "cpu" not in controllers.split(","):
+                continue
+            top = mount / "cpu" if controllers else mount
+            names = ["cpu.cfs_quota_us", "cpu.cfs_period_us"] if controllers else ["cpu.max"]
+            group = Path(path.lstrip("/"))
+            for each in group, *group.parents:  # a container sees its own group as the top
+                with contextlib.suppress(OSError, ValueError):  # "max" is no quota, and so is -1
+                    texts = [(top / each / name).read_text() for name in names]
+                    quota, period = map(int, " ".join(texts).split())
+                    cores = min(cores, quota / period) if quota > 0 else cores
+    return cores
+
+
 def _default_count() -> int:
     setting = os.environ.get("OMP_NUM_THREADS", "").partition(",")[0].strip()
     if setting.isdecimal() and int(setting) > 0:
         return int(setting)
     if sys.platform == "linux":
-        return len(os.sched_getaffinity(0))
+        return math.ceil(min(len(os.sched_getaffinity(0)), _cpu_quota()))
     return os.cpu_count() or 1
 
 

@@ -9,6 +9,7 @@ Here each kernel has one checksummed file, named after all that its code depends
 import contextlib
 import functools
 import hashlib
+import importlib.resources
 import os
 import sys
 import uuid
@@ -22,11 +23,23 @@ import numba
 from .numba_internals import AppDirs
 
 
+def _modules(folder: Any) -> Iterator[bytes]:
+    for entry in sorted(folder.iterdir(), key=lambda entry: entry.name):
+        if entry.name.endswith((".py", ".pyc")):
+            yield entry.name.encode() + entry.read_bytes()
+        elif entry.is_dir() and entry.name != "__pycache__":
+            yield from _modules(entry)
+
+
 @functools.cache
 def _source_digest() -> str:
-    package = Path(__file__).parents[3]
-    files = sorted([*package.glob("_backends/cpu/**/*.py"), *package.glob("_formulas/*.py")])
-    return hashlib.sha256(b"".join(file.read_bytes() for file in files)).hexdigest()
+    """Of the kernels' modules as they are installed: source or bytecode, in a folder or a zip."""
+    package, digest = importlib.resources.files("boxops"), hashlib.sha256()
+    for folder in package / "_backends" / "cpu", package / "_formulas":
+        if not (code := b"".join(_modules(folder))):  # frozen into a program, so no cache
+            raise FileNotFoundError(folder)
+        digest.update(code)
+    return digest.hexdigest()
 
 
 def _folders() -> Iterator[Path]:
@@ -64,5 +77,8 @@ class KernelFiles:
             *_, folder = _folders()
             path = folder / self._file_name(key)
             draft = path.with_suffix(f".{uuid.uuid4().hex}")
-            draft.write_bytes(zlib.compress(serialize()))
-            os.replace(draft, path)
+            try:
+                draft.write_bytes(zlib.compress(serialize()))
+                os.replace(draft, path)
+            finally:
+                draft.unlink(missing_ok=True)
