@@ -111,3 +111,16 @@ def test_selection_works_inside_grad(torch):
         torch.func.grad(kept_total)(torch.tensor(BOXES)),
     ):
         assert np.flatnonzero(np.asarray(gradient)[:, 0]).tolist() == expected
+
+
+@pytest.mark.parametrize("kind", ["generalized", "distance", "complete"])
+def test_the_losses_turn_inverted_predictions_round(torch, kind):
+    starts = [[0.6, 0.35, 0.4, 0.65], [0.6, 0.6, 0.4, 0.4], [0.9, 0.1, 0.1, 0.9], [0.2, 0, 0, 0.2]]
+    boxes, target = torch.tensor(starts, requires_grad=True), torch.tensor([0.3, 0.3, 0.7, 0.7])
+    loss, optimizer = getattr(boxops, f"{kind}_box_iou_loss"), torch.optim.Adam([boxes], 0.01)
+    assert_allclose(loss(np.float32(starts), target.numpy()), loss(boxes, target).detach(), 1e-6)
+    for _ in range(300):
+        optimizer.zero_grad()
+        loss(boxes, target, "sum").backward()
+        optimizer.step()
+    assert (boxes - target).abs().max() < 0.02

@@ -107,6 +107,16 @@ def _aligned(measure: Formula, per_box: Formula) -> Formula:
                        bx1, by1, bx2, by2, per_box(bx1, by1, bx2, by2), eps)
 
     return aligned
+
+def _loss(aligned: Formula) -> Formula:
+    @vectorized
+    def loss(ax1: V, ay1: V, ax2: V, ay2: V, bx1: V, by1: V, bx2: V, by2: V, eps: V) -> V:
+        # An inverted box is empty, so its overlap has no gradient. This term turns it round.
+        inversion = side(ax2, ax1) + side(ay2, ay1)
+        penalty = fraction(inversion, inversion + side(bx1, bx2) + side(by1, by2))
+        return 1.0 - aligned(ax1, ay1, ax2, ay2, bx1, by1, bx2, by2, eps) + penalty
+
+    return loss
 # fmt: on
 
 
@@ -119,6 +129,7 @@ class Measure:
 
     def __post_init__(self) -> None:
         self.aligned = _aligned(self.formula, self.per_box)
+        self.loss = _loss(self.aligned)
 
     def __repr__(self) -> str:
         return self.name

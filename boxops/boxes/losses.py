@@ -26,9 +26,11 @@ def generalized_box_iou_loss(
 ) -> ArrayT:
     """1 - `generalized_box_iou` of each pair of boxes.
 
+    An inverted box in `boxes1` costs up to 1 more, which gives it a gradient that turns it round.
+
     Args:
-        boxes1: `(..., 4)`, such as predictions.
-        boxes2: `(..., 4)`, such as their targets. The two broadcast.
+        boxes1: `(..., 4)`, the predictions.
+        boxes2: `(..., 4)`, their targets. The two broadcast.
         reduction: "none", "mean" or "sum". The mean of no pairs is 0.
         eps: Added to the union and to the hull. None is needed for safety.
         fmt: The format of both.
@@ -54,9 +56,11 @@ def distance_box_iou_loss(
 ) -> ArrayT:
     """1 - `distance_box_iou` of each pair of boxes.
 
+    An inverted box in `boxes1` costs up to 1 more, which gives it a gradient that turns it round.
+
     Args:
-        boxes1: `(..., 4)`, such as predictions.
-        boxes2: `(..., 4)`, such as their targets. The two broadcast.
+        boxes1: `(..., 4)`, the predictions.
+        boxes2: `(..., 4)`, their targets. The two broadcast.
         reduction: "none", "mean" or "sum". The mean of no pairs is 0.
         eps: Added to the squared diagonal of the hull. None is needed for safety.
         fmt: The format of both.
@@ -82,9 +86,11 @@ def complete_box_iou_loss(
 ) -> ArrayT:
     """1 - `complete_box_iou` of each pair of boxes.
 
+    An inverted box in `boxes1` costs up to 1 more, which gives it a gradient that turns it round.
+
     Args:
-        boxes1: `(..., 4)`, such as predictions.
-        boxes2: `(..., 4)`, such as their targets. The two broadcast.
+        boxes1: `(..., 4)`, the predictions.
+        boxes2: `(..., 4)`, their targets. The two broadcast.
         reduction: "none", "mean" or "sum". The mean of no pairs is 0.
         eps: Added to the divisors of the two penalties. None is needed for safety.
         fmt: The format of both.
@@ -110,7 +116,7 @@ def _loss(
     def loss(route: Route, first: Array, second: Array) -> Array:
         shape = result_shape(checks.leading_shape(_PAIRS.names, first, second, 1))
         pair = route.to_xyxy(first, fmt), route.to_xyxy(second, fmt)
-        losses = 1 - route.backend.map_boxes(measure.aligned, pair, constants, shape)
+        losses = route.backend.map_boxes(measure.loss, pair, constants, shape)
         if reduction != "none":
             losses = route.xp.sum(losses)
         if reduction == "mean":
