@@ -121,13 +121,15 @@ def multibox_prior(
 def _map_size(data: Any) -> tuple[int, int]:
     shape = data.shape
     height, width = int(shape[-2]), int(shape[-1])  # torch.jit.trace makes them tensors
-    # Small feature maps such as (256, 3, 3) or (128, 5, 4) end in the same numbers as images do.
-    tallest_map = max(4 * width, 7) if len(shape) == 3 else max(8 * width, 27)
-    if len(shape) > 2 and width in (1, 3, 4) and shape[-3] > 4 and height > tallest_map:
+    if len(shape) < 3 or width not in (1, 3, 4) or (rows := int(shape[-3])) <= 4 or not height:
+        return height, width
+    # Small feature maps such as (256, 3, 3) end as images do, but are nearly square as they stand.
+    aspect, image_aspect = height / width, max(rows / height, height / rows)
+    if aspect > min(4 * image_aspect, 16):
         raise ValueError(
             f"data of shape {tuple(shape)} looks like a channels-last image, but the last two "
             f"axes must be height and width; pass the pair ({shape[-3]}, {height}) instead, "
-            f"or ({height}, {width}) if the map really is so narrow"
+            f"or ({height}, {width}) if the map really is so narrow, with like=data"
         )
     return height, width
 

@@ -57,7 +57,9 @@ def test_images_of_other_dtypes_give_the_default_float(xp, kind):
     )
 
 
-@pytest.mark.parametrize("shape", [(480, 640, 3), (2, 224, 224, 4), (28, 28, 1)])
+@pytest.mark.parametrize(
+    "shape", [(480, 640, 3), (2, 224, 224, 4), (28, 28, 1), (8, 24, 24, 3), (1, 640, 64, 3)]
+)
 def test_channels_last_images_are_refused(shape):
     with pytest.raises(ValueError, match="channels-last"):
         boxops.multibox_prior(np.zeros(shape, np.uint8), [0.5], [1])
@@ -68,6 +70,7 @@ def test_channels_last_images_are_refused(shape):
     [
         (2, 128, 1, 1),
         (256, 3, 3),
+        (2, 256, 64, 4),
         (8, 64, 5, 4),
         (1, 256, 13, 3),
         (1, 256, 8, 1),
