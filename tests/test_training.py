@@ -10,6 +10,7 @@ import boxops
 
 from . import reference, samples
 from .libraries import need
+from .test_examples import anchor_recipes
 
 
 def test_grid_anchors_and_points(xp):
@@ -154,3 +155,19 @@ def test_coverage(xp, random):
     assert_allclose(
         axes.collections[0].get_offsets(), np.c_[reference.area(objects) ** 0.5, best], 1e-6
     )
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("size", [(800, 1344), (333, 517)])
+def test_the_manuals_recipes_at_sizes_that_the_strides_do_not_divide(torch, size):
+    detection, recipes = need("torchvision.models.detection"), anchor_recipes()
+    model = detection.retinanet_resnet50_fpn(weights_backbone=None).to("meta")
+    image = torch.zeros(1, 3, *size)
+    maps = [torch.zeros(1, 1, *x.shape[2:]) for x in model.backbone(image.to("meta")).values()]
+    (expected,) = model.anchor_generator(detection.image_list.ImageList(image, [size]), maps)
+    assert_array_equal(recipes["retinanet_anchors"](*size), expected)
+
+    # UltraFace puts the centres of its last level at (cell + 0.5) / cells of the image.
+    last = boxops.box_corner_to_center(recipes["ultraface_anchors"](*size))[-1]
+    cells = np.ceil(np.divide(size, 64))
+    assert_allclose(last[1::-1], (cells - 0.5) / cells * size, rtol=1e-6)
