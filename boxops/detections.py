@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import dataclasses
+import sys
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, Generic, TypeAlias
 
@@ -50,6 +51,9 @@ class Detections(Generic[ArrayT]):
     Index it with a slice, a mask, an array of positions or one position to get a subset. Lists
     become arrays, and a `(K, H, W)` array of masks becomes `Masks`.
 
+    A head with `padded=True` gives one for a whole batch, whose items are the images. Drop the
+    filling of an image with `found[found.labels >= 0]`.
+
     Attributes:
         boxes: `(K, 4)` as xyxy. Rotated ones are `(K, 5)` as cxcywhr, or `(K, 8)` as corners.
         scores: `(K,)`.
@@ -86,6 +90,8 @@ class Detections(Generic[ArrayT]):
         extras: ArrayLike[ArrayT] | None = None,
         masks: Masks | ArrayLike[Any] | None = None,
     ) -> None:
+        if "jax" in sys.modules and "boxops.graphs.jax" not in sys.modules:
+            import boxops.graphs.jax  # noqa: F401 (which makes this a pytree)
         given: Any = boxes, scores, labels, indices, keypoints, extras
         if not _SEQUENCES.isdisjoint(map(type, given)):
             given = _as_arrays(given)
@@ -107,15 +113,24 @@ class Detections(Generic[ArrayT]):
         return _format_of(self.boxes)
 
     def __getitem__(self, key: Any) -> Detections[ArrayT]:
+        if self._is_batch() and isinstance(key, int | np.integer):
+            image = range(len(self))[key]
+            arrays: Any = [None if each is None else each[image, ...] for each in self._arrays()]
+            return Detections(*arrays)
         places = places_of(key, len(self))
-        arrays: Any = [None if each is None else take_rows(each, places) for each in self._arrays()]
+        arrays = [None if each is None else take_rows(each, places) for each in self._arrays()]
         arrays.append(None if self.masks is None else self.masks[places])
         return Detections(*arrays)
+
+    def _is_batch(self) -> bool:
+        return getattr(self.scores, "ndim", 1) == 2
 
     def __iter__(self) -> Iterator[Detections[ArrayT]]:
         return (self[place] for place in range(len(self)))
 
     def __repr__(self) -> str:
+        if self._is_batch():
+            return "Detections: {} images of {}".format(*_shape(self.scores))
         lines = [f"Detections: {len(self)}"]
         for label, score, box in self[:SHOWN_ROWS]._rows():
             corners = ", ".join(f"{value:.4g}" for value in box)

@@ -20,8 +20,9 @@ from boxops._dispatch import (
     specs,
 )
 from boxops._dispatch.annotations import Array, ArrayLike, ArrayT, Format, UprightFormat
+from boxops._dispatch.creation import counting, is_symbolic
 from boxops._formulas import coding
-from boxops.anchors.grids import lay_out
+from boxops.anchors.grids import lay_out, length_of
 from boxops.assign._ground_truth import GroundTruth, run_with_ground_truth
 from boxops.boxes.formats import box_convert
 from boxops.coding import offsets as offset_coding
@@ -111,17 +112,21 @@ def multibox_prior(
     ratios = checks.positive_numbers("ratios", ratios)
     cell = [(size, ratios[0]) for size in sizes] + [(sizes[0], ratio) for ratio in ratios[1:]]
     validation.result_shape((1, height * width * len(cell), 4))
-    aspect = height / max(width, 1)
-    shapes = [(s * math.sqrt(r) * aspect, s / math.sqrt(r)) for s, r in cell]
-    grid = np.arange(0.5, width) / width, np.arange(0.5, height) / height
     source = ("data", data) if like is None and is_image else ("like", like)
-    return lay_out([grid], [shapes], *source)[None, ...]
+    in_graph = is_symbolic(height) or is_symbolic(width)
+    xs, ys = (counting(side, *source, in_graph) for side in (width, height))
+    columns, rows = length_of(xs), length_of(ys)
+    aspect = rows / (columns + (columns == 0))
+    shapes = [(s * math.sqrt(r) * aspect, s / math.sqrt(r)) for s, r in cell]
+    return lay_out([((xs + 0.5) / columns, (ys + 0.5) / rows)], [shapes], *source)[None, ...]
 
 
 def _map_size(data: Any) -> tuple[int, int]:
     shape = data.shape
-    height, width = int(shape[-2]), int(shape[-1])  # torch.jit.trace makes them tensors
-    if len(shape) < 3 or width not in (1, 3, 4) or (rows := int(shape[-3])) <= 4 or not height:
+    height, width = shape[-2:]
+    if len(shape) < 3 or any(type(side) is not int for side in shape[-3:]):  # symbols of a graph
+        return height, width
+    if width not in (1, 3, 4) or (rows := shape[-3]) <= 4 or not height:
         return height, width
     # Small feature maps such as (256, 3, 3) end as images do, but are nearly square as they stand.
     aspect, image_aspect = height / width, max(rows / height, height / rows)
@@ -138,6 +143,8 @@ def _size_pair(data: Any) -> tuple[int, int]:
     pair = data if isinstance(data, tuple | list) else host_copy("data", data).reshape(-1).tolist()
     if len(pair) != 2:
         raise ValueError(f"data must be an image array or a (height, width) pair, got {data!r}")
+    if any(map(is_symbolic, pair)):
+        return pair[0], pair[1]
     return checks.count("height in data", pair[0]), checks.count("width in data", pair[1])
 
 
@@ -180,7 +187,7 @@ def assign_anchor_to_bbox(
     def assign(route: Route, objects: Array, anchors: Array) -> Array:
         anchors = route.to_xyxy(checks.anchor_list(anchors), fmt)
         objects, is_upright = route.to_xyxy(objects, fmt), objects.shape[1] == 4
-        if objects.shape[1] == 5:
+        if objects.shape[1] == 5 and route.kind != "graph":
             inverted = (objects[:, 2:4] < 0).any(axis=1)
             validation.refuse(
                 "ground_truth", inverted, objects, f"a side is negative; is it {fmt}?"
@@ -272,7 +279,7 @@ def multibox_target(
             raise shape_error(
                 "labels", "(B, G, 5)", rows.shape[1:], "; for one image pass [labels]"
             )
-        validation.result_shape((len(rows), 4 * len(anchors)))
+        validation.result_shape((rows.shape[0], 4 * anchors.shape[0]))
         return route.backend.targets(anchors, rows, threshold, _ENCODING)
 
     others = {"anchors": (specs.ANCHORS, anchors)}
@@ -317,7 +324,7 @@ def multibox_detection(
 
     def detect(route: Route, probabilities: Array, offsets: Array, anchors: Array) -> Array:
         anchors = checks.anchor_list(anchors)
-        count, shape = len(anchors), probabilities.shape
+        count, shape = anchors.shape[0], probabilities.shape
         if len(shape) != 3 or shape[2] != count or shape[1] < 2:
             hint = "; are its last two axes swapped?" if shape[1:2] == (count,) else ""
             raise shape_error("cls_probs", f"(B, 1 + C, {count}) with C >= 1", shape, hint)

@@ -24,6 +24,17 @@ settings.register_profile(
 settings.load_profile("boxops")
 
 
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_call():
+    """With `BOXOPS_JIT=0`, a test ends as skipped where it reaches a function that needs Numba."""
+    try:
+        return (yield)
+    except (RuntimeError, AssertionError) as error:
+        if os.environ.get("BOXOPS_JIT") == "0" and "needs Numba" in str(error):
+            pytest.skip("needs Numba")
+        raise
+
+
 # The others are slow to import, or compile or check each operation.
 QUICK_LIBRARIES = "numpy", "torch"
 

@@ -10,10 +10,16 @@ from boxops._formulas.labels import MAX_CLASS
 MAX_BOXES, MAX_ENTRIES = 2**31 - 1, 2**32
 
 
+def exceeds(shape: tuple[int, ...], limit: int) -> bool:
+    """Whether so many entries are known to be over a limit. In a graph, sizes may be symbols."""
+    entries = math.prod(shape)
+    return type(entries) is int and entries > limit
+
+
 def result_shape(
     shape: tuple[int, ...], advice: str = "work on parts of the input"
 ) -> tuple[int, ...]:
-    if math.prod(shape) > MAX_ENTRIES:
+    if exceeds(shape, MAX_ENTRIES):
         raise ValueError(
             f"the result would have shape {shape}, which is {math.prod(shape):,} entries, and the "
             f"limit is {MAX_ENTRIES:,}; {advice}"

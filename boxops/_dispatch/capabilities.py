@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
+from typing import Any, Literal
 
 from boxops._formulas.formats import FORMATS
 from boxops._formulas.rotation import ROTATED_FORMATS
@@ -17,6 +18,9 @@ class Capability:
     batch: bool = False
     gradient: bool = False
     lazy: bool = False  # has a task graph for Dask arrays
+    # What a selection function's result has a row for. With that known, it can stand in a graph.
+    rows: Literal["anchors", "kept", None] = None
+    traced: bool = False  # by JAX, as array operations; results by anchor may instead call back
     # For Dask: the arguments with an entry for each image of a batch, and their number of axes.
     image_axes: Mapping[str, int] = field(default_factory=dict)
 
@@ -77,4 +81,22 @@ _ROWS = {
 }
 # fmt: on
 CAPABILITIES = {name: row for names, row in _ROWS.items() for name in names.split()}
+_HEADS = " ".join(name for name in CAPABILITIES if "heads." in name and name != "heads.select")
+_IN_GRAPHS: dict[str, dict[str, Any]] = {
+    f"nms batched_nms {_HEADS}": {"rows": "kept", "traced": True},
+    "soft_nms matrix_nms weighted_nms weighted_boxes_fusion remove_small_boxes overlapping_pairs": {
+        "rows": "kept"
+    },
+    "assign_anchor_to_bbox multibox_target multibox_detection match_targets": {
+        "rows": "anchors",
+        "traced": True,
+    },
+    "match_max_iou match_atss match_simota match_task_aligned match_hungarian hard_negatives "
+    "sample_balanced": {"rows": "anchors"},
+}
+CAPABILITIES |= {
+    name: replace(CAPABILITIES[name], **facts)
+    for names, facts in _IN_GRAPHS.items()
+    for name in names.split()
+}
 BY_FUNCTION = {name.rpartition(".")[2]: row for name, row in CAPABILITIES.items()}

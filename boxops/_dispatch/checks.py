@@ -3,6 +3,7 @@
 import importlib
 import math
 import operator
+import sys
 from collections.abc import Collection, Sequence
 from typing import Any
 
@@ -11,7 +12,7 @@ import numpy as np
 from boxops._formulas.formats import FORMATS
 from boxops._formulas.rotation import ROTATED_FORMATS
 
-from .convert import host_copy
+from .convert import host_copy, library_of
 from .specs import shape_error
 
 ROW_LENGTHS = dict.fromkeys(FORMATS, 4) | ROTATED_FORMATS  # of every format
@@ -60,11 +61,16 @@ def entries(name: str, values: Any) -> Sequence[Any]:
 
 
 def generator(seed: Any) -> np.random.Generator:
+    if hasattr(seed, "manual_seed"):  # torch's, which moves on as after a draw of its own
+        draw = sys.modules["torch"].randint(2**62, (2,), generator=seed, device=seed.device)
+        seed = draw.tolist()
+    elif getattr(library_of(seed), "name", "") == "jax":
+        seed = host_copy("seed", seed)
     try:
         return np.random.default_rng(seed)
     except (TypeError, ValueError) as error:
         raise type(error)(
-            f"seed must be an integer from 0 or a NumPy generator, got {seed!r}"
+            f"seed must be an integer from 0, a generator or a JAX key, got {seed!r}"
         ) from error
 
 
@@ -115,7 +121,8 @@ def leading_shape(names: Sequence[str], first: Any, second: Any, axes: int) -> t
     if one == other:
         return one
     pairs = list(zip((1,) * (len(other) - len(one)) + one, (1,) * (len(one) - len(other)) + other))  # noqa: B905
-    if any(abs(a - b) > 0 and a != 1 and b != 1 for a, b in pairs):  # Dask's unknown sizes are NaN
+    # Dask's unknown sizes are NaN, which equals nothing.
+    if any(a != b and a != 1 and b != 1 and a == a and b == b for a, b in pairs):
         raise ValueError(
             f"{names[0]} of shape {tuple(first.shape)} and {names[1]} of shape "
             f"{tuple(second.shape)} do not broadcast: {one} against {other}"
@@ -127,7 +134,7 @@ def anchor_list(anchors: Any) -> Any:
     """Anchors without the batch axis of length 1 that `multibox_prior` gives them."""
     if anchors.ndim == 2:
         return anchors
-    if len(anchors) != 1:
+    if anchors.shape[0] != 1:
         width = anchors.shape[2]
         raise shape_error("anchors", f"(A, {width}) or (1, A, {width})", anchors.shape)
     return anchors[0]

@@ -9,7 +9,7 @@ import numpy as np
 from numpy import ndarray
 
 from . import dtypes
-from .libraries import NUMPY, CuPy, Dask, Jax, Library, Unsupported
+from .libraries import NUMPY, CuPy, Dask, Library, Unsupported
 
 _by_type: dict[type, Library | None] = {}
 _by_name: dict[str, Library] = {"numpy": NUMPY}
@@ -31,7 +31,7 @@ def library_of(value: Any) -> Library | None:
 
 def _classify(value: Any) -> Library | None:
     if isinstance(value, ndarray):
-        return NUMPY
+        return getattr(type(value), "boxops_library", NUMPY)
     if isinstance(value, getattr(sys.modules.get("torch"), "Tensor", ())):
         from .torch import TORCH
 
@@ -47,7 +47,11 @@ def _classify(value: Any) -> Library | None:
         return None
     xp = compat.array_namespace(value)
     name = xp.__name__.removeprefix("array_api_compat.").partition(".")[0]
-    return {"cupy": CuPy, "dask": Dask, "jax": Jax}.get(name, Library)(name, xp)
+    if name == "jax":
+        from .jax import JAX
+
+        return JAX
+    return {"cupy": CuPy, "dask": Dask}.get(name, Library)(name, xp)
 
 
 def gather(names: Sequence[str], values: Sequence[Any]) -> tuple[Library, Any, list[Any]]:

@@ -9,6 +9,8 @@ import dask.array
 import dask.bag
 import numpy as np
 
+from boxops._backends.dask.graphs import from_tasks, to_delayed
+
 from .wrappers import rewrap, unwrap
 
 
@@ -76,7 +78,7 @@ def _is_lazy(value: Any) -> bool:
 def _chunks(value: Any, sizes: tuple[int, ...]) -> list[Any]:
     array = unwrap(value)
     if _is_lazy(array):
-        parts = array.rechunk((sizes, *array.shape[1:])).to_delayed().ravel()
+        parts = to_delayed(array.rechunk((sizes, *array.shape[1:])))
     else:
         parts = [array[start:stop] for start, stop in pairwise(accumulate(sizes, initial=0))]
     return [rewrap(value, part) for part in parts]
@@ -90,7 +92,5 @@ def _blank(value: Any, fill: Callable[..., Any], images: int | None) -> Any:
 
 
 def _assembled(results: list[Any], sizes: tuple[int, ...], form: Any) -> Any:
-    pairs = zip(results, sizes, strict=True)
-    return dask.array.concatenate(
-        [dask.array.from_delayed(each, (size, *form.shape[1:]), form.dtype) for each, size in pairs]
-    )
+    chunks = sizes, *((length,) for length in form.shape[1:])
+    return from_tasks({}, [each.key for each in results], results, chunks, form.dtype)

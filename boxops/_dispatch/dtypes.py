@@ -115,7 +115,8 @@ def promote(
     promoted = []
     for name, spec, kind, array in zip(names, specs, kinds, arrays, strict=True):
         if spec.dtype == "id":
-            array, dtype = _whole(xp, name, array) if kind == "f" else array, xp.int64
+            is_checked = kind == "f" and route.kind != "graph"
+            array, dtype = _whole(xp, name, array) if is_checked else array, xp.int64
         elif spec.dtype == "mask":
             array, dtype = array if kind == "b" else array != 0, xp.bool
         elif spec.dtype == "stored" and kind == "i" and not isinstance(array, Listed):
@@ -132,7 +133,7 @@ def promote(
             # Cast on the host, as the library may lack this dtype or narrow it by wrapping.
             host = {"id": "i8", "mask": "?"}.get(spec.dtype, "f4" if dtype == xp.float32 else "f8")
             array = library.from_numpy(route, np.require(array, host, ["C", "A", "E"]), device)
-        promoted.append(xp.astype(array, dtype, copy=False))
+        promoted.append(xp.astype(array, library.available(dtype), copy=False))
     return route, promoted
 
 

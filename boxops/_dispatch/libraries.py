@@ -1,7 +1,6 @@
 """What differs between array libraries: where their arrays can run, and how they get there."""
 
 import functools
-import sys
 from collections.abc import Sequence
 from typing import Any
 
@@ -30,12 +29,19 @@ class Library:
     def default_float(self) -> Any:
         return self.xp.__array_namespace_info__().default_dtypes()["real floating"]
 
+    def available(self, dtype: Any) -> Any:
+        """The dtype, or the narrower one that the library has in its place."""
+        return dtype
+
     def stop_gradient(self, array: Any) -> Any:
         return array
 
     def widened(self, array: Any) -> Any:
         kinds = self.xp.__array_namespace_info__().dtypes(device=array.device)
         return self.xp.astype(array, kinds.get("float64", array.dtype), copy=False)
+
+    def arange(self, size: Any, device: Any) -> Any:
+        return self.xp.arange(size, device=device)
 
     def to_host(self, name: str, array: Any) -> Any:
         return np.from_dlpack(array, device="cpu")
@@ -78,6 +84,9 @@ class NumPy(Library):
     def default_float(self) -> Any:
         return self._default_float
 
+    def widened(self, array: Any) -> Any:
+        return array.astype(np.float64)
+
     def to_host(self, name: str, array: Any) -> Any:
         return np.asarray(array)
 
@@ -113,30 +122,6 @@ class CuPy(Library):
             else super().route(arrays, device, capability)
         )
         return Route(route.kind, route.xp, route.backend, route.restore, bridge.scope)
-
-
-class Jax(Library):
-    def device(self, array: Any) -> Any:
-        devices = () if self._is_traced(array) else array.devices()
-        return next(iter(devices)) if len(devices) == 1 else None
-
-    def stop_gradient(self, array: Any) -> Any:
-        return sys.modules["jax"].lax.stop_gradient(array)
-
-    def widened(self, array: Any) -> Any:
-        return array.astype(self.default_float())
-
-    def to_host(self, name: str, array: Any) -> Any:
-        if self._is_traced(array):
-            array = self.stop_gradient(array)  # under jax.grad alone, this has the values
-        if self._is_traced(array):
-            raise self._traced_error(name, "jax.jit or jax.vmap")
-        if array.dtype.kind == "V":  # bfloat16 and the like
-            array = array.astype(np.float32)
-        return np.asarray(array)
-
-    def _is_traced(self, array: Any) -> bool:
-        return isinstance(array, sys.modules["jax"].core.Tracer)
 
 
 class Dask(Library):

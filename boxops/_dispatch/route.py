@@ -1,14 +1,13 @@
 """Where a call runs, and how its results get back to the caller's library."""
 
 import contextlib
-import importlib
 from collections.abc import Callable, Sequence
 from typing import Any, Literal, TypeVar
 
 import numpy as np
 from numpy import ndarray
 
-from boxops._backends import threadpool
+from boxops._backends.choice import cpu_backend
 from boxops._backends.protocol import Backend
 from boxops._formulas.formats import CONVERSIONS, FORMATS
 
@@ -18,13 +17,14 @@ T = TypeVar("T")
 class Route:
     """A backend, and the namespace `xp` of its arrays.
 
-    `restore` takes such an array to the caller's library and device. `scope` makes that device the
-    current one, which CuPy needs.
+    On a "graph" route a selection function sees no values, and gives results of fixed shape.
+    `restore` takes a result's array to the caller's library and device. `scope` makes that device
+    the current one, which CuPy needs.
     """
 
     def __init__(
         self,
-        kind: Literal["cpu", "cuda", "array_api", "dask"],
+        kind: Literal["cpu", "cuda", "array_api", "graph", "dask"],
         xp: Any = np,
         backend: Any = None,
         restore: Callable[[Any], Any] | None = None,
@@ -83,8 +83,7 @@ class _UnimportedCpuBackend:
         self._route = route
 
     def __getattr__(self, name: str) -> Any:
-        with threadpool.importing:
-            self._route.backend = importlib.import_module("boxops._backends.cpu")
+        self._route.backend = cpu_backend()
         return getattr(self._route.backend, name)
 
 

@@ -35,6 +35,12 @@ class Signature:
                 self._rotated[fmt] = Signature(function, wider, same_length=same_length)
                 self._rotated[fmt].capability = replace(self.capability, cuda=False)
 
+    def without_dask(self) -> "Signature":
+        """Make this a signature for which Dask arrays are computed first."""
+        for each in self, *self._rotated.values():
+            each.capability = replace(each.capability, lazy=False)
+        return self
+
     def in_format(self, fmt: Any, name: str = "fmt") -> "Signature":
         """The signature for boxes of a format, which the function must take."""
         if type(fmt) is not str or fmt not in self.capability.formats:

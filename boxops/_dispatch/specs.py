@@ -5,7 +5,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import Any, Literal
 
-from boxops._backends.validation import MAX_BOXES, finite_boxes, ordered_scores
+from boxops._backends.validation import MAX_BOXES, exceeds, finite_boxes, ordered_scores
 
 
 @dataclass(frozen=True, slots=True, eq=False)
@@ -35,7 +35,7 @@ class ArraySpec:
             return xp.reshape(array, empty)
         if not self.fits(shape):
             raise shape_error(name, self.expected, shape)
-        if math.prod(shape) > self.max_size and not is_lazy:  # limits then hold for each chunk
+        if exceeds(shape, self.max_size) and not is_lazy:  # limits then hold for each chunk
             count = math.prod(shape) // (self.width or 1)
             raise ValueError(f"{name} has {count:,} rows, and the limit is {MAX_BOXES:,}")
         return array

@@ -27,6 +27,9 @@ class Torch(Library):
     def widened(self, array: Any) -> Any:
         return array if array.is_mps else array.double()
 
+    def arange(self, size: Any, device: Any) -> Any:
+        return torch.arange(size, device=device)  # the standard's wrapper would compare the size
+
     def to_host(self, name: str, array: Any) -> Any:
         if torch.jit.is_tracing():
             raise self._traced_error(name, "torch.jit.trace")

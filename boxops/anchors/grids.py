@@ -12,7 +12,8 @@ import numpy as np
 from boxops._backends import validation
 from boxops._dispatch import Route, checks
 from boxops._dispatch.annotations import Array, ArrayLike, ArrayT
-from boxops._dispatch.creation import float_like, run_like
+from boxops._dispatch.convert import gather
+from boxops._dispatch.creation import counting, float_like, is_symbolic, run_like
 
 
 def grid_anchors(
@@ -44,7 +45,7 @@ def grid_anchors(
         >>> boxops.grid_anchors([(1, 2)], strides=[8], sizes=[4], ratios=[1]).tolist()
         [[2.0, 2.0, 6.0, 6.0], [10.0, 2.0, 14.0, 6.0]]
     """
-    grids = _grids(feature_sizes, strides, offset)
+    grids = _grids(feature_sizes, strides, offset, like)
     shapes = []
     for own_sizes, own_ratios in zip(
         _each_level("sizes", sizes, grids), _ratios(ratios, grids), strict=True
@@ -90,10 +91,7 @@ def ssd_anchors(
         [[0.375, 0.375, 0.625, 0.625], [0.25, 0.25, 0.75, 0.75]]
     """
     checks.choice("layout", layout, ("caffe", "tensorflow"))
-    maps = _map_sizes(feature_sizes)
-    grids = _grids(
-        maps, [(1 / height, 1 / width) for height, width in maps] if steps is None else steps, 0.5
-    )
+    grids = _grids(feature_sizes, steps, 0.5, like, in_fractions=steps is None)
     scales = checks.positive_numbers("scales", scales)
     if len(scales) != len(grids) + 1:
         raise ValueError(
@@ -138,7 +136,11 @@ def anchor_points(
         ([[4.0, 4.0], [12.0, 4.0], [8.0, 8.0]], [8.0, 8.0, 16.0])
     """
     strides = checks.positive_numbers("strides", strides)
-    grids = _grids(feature_sizes, strides, offset)
+    grids = _grids(feature_sizes, strides, offset, like)
+    if not isinstance(grids[0][0], np.ndarray):
+        corners = lay_out(grids, [[(0, 0)]] * len(grids), "like", like)
+        steps = [(0 * xs + step, 0 * ys) for (xs, ys), step in zip(grids, strides, strict=True)]
+        return corners[:, :2], lay_out(steps, [[(0, 0)]] * len(grids), "like", like)[:, 0]
     counts = [len(xs) * len(ys) for xs, ys in grids]
     shape, dtype = validation.result_shape((sum(counts), 2)), float_like("like", like)
     # A point is one complex number here, as NumPy is slow at rows of two.
@@ -167,38 +169,53 @@ def _ratios(ratios: Any, levels: Sequence[Any]) -> list[list[float]]:
     return _each_level("ratios", ratios if is_nested else [ratios] * len(levels), levels)
 
 
-def _map_sizes(feature_sizes: Any) -> list[tuple[int, int]]:
-    return [
-        checks.pixel_size("feature_sizes", size)
-        for size in checks.entries("feature_sizes", feature_sizes)
-    ]
+def _map_size(size: Any) -> Any:
+    if isinstance(size, list | tuple) and len(size) == 2 and any(map(is_symbolic, size)):
+        return size
+    return (size, size) if is_symbolic(size) else checks.pixel_size("feature_sizes", size)
 
 
-def _grids(feature_sizes: Any, strides: Any, offset: float) -> list[Any]:
+def _grids(
+    feature_sizes: Any, strides: Any, offset: float, like: Any, in_fractions: bool = False
+) -> list[Any]:
     """Each level's x and y of its cells."""
     offset, grids = checks.number("offset", offset, 0, 1), []
-    maps = _map_sizes(feature_sizes)
+    maps = [_map_size(size) for size in checks.entries("feature_sizes", feature_sizes)]
     if not maps:
         raise ValueError("feature_sizes must have at least one level")
-    for (height, width), step in zip(maps, _each_level("strides", strides, maps), strict=True):
+    in_graph = any(is_symbolic(side) for size in maps for side in size)
+    steps = [[]] * len(maps) if in_fractions else _each_level("strides", strides, maps)
+    for (height, width), step in zip(maps, steps, strict=True):
         if len(step) > 2:
             raise ValueError(f"strides must be one number or two for each level, got {step}")
         validation.result_shape((height, width))
-        grids.append(
-            ((np.arange(width) + offset) * step[-1], (np.arange(height) + offset) * step[0])
-        )
+        xs, ys = (counting(side, "like", like, in_graph) for side in (width, height))
+        step = step or [1 / length_of(ys), 1 / length_of(xs)]
+        grids.append(((xs + offset) * step[-1], (ys + offset) * step[0]))
     return grids
 
 
+def length_of(places: Array) -> Any:
+    """In a graph, as an array: a number would be fixed at its first value."""
+    return len(places) if isinstance(places, np.ndarray) else (0 * places + 1).sum()
+
+
 def lay_out(
-    grids: list[Any], shapes: Sequence[Sequence[tuple[float, float]]], name: str, like: Any
+    grids: list[Any], shapes: Sequence[Sequence[tuple[Any, Any]]], name: str, like: Any
 ) -> Array:
     """Each level's shapes, as (width, height), around each point of its grid."""
-    dtype, parts, count = float_like(name, like), list[Any](), 0
+    dtype, count = float_like(name, like), 0
+    parts: list[Any] = []
     for (xs, ys), cell in zip(grids, shapes, strict=True):
-        corners = np.array([(-w / 2, -h / 2, w / 2, h / 2) for w, h in cell], dtype)
-        parts += xs.astype(dtype), ys.astype(dtype), corners
-        count += len(xs) * len(ys) * len(cell)
+        corners = [(-w / 2, -h / 2, w / 2, h / 2) for w, h in cell]
+        if isinstance(xs, np.ndarray):
+            parts += xs.astype(dtype), ys.astype(dtype), np.array(corners, dtype)
+        else:
+            xp, zero = gather([name], [like])[0].xp, 0 * xs.sum()
+            table = xp.stack([zero + each for row in corners for each in row]).reshape(-1, 4)
+            own = xp.float64 if dtype is np.float64 else xp.float32
+            parts += [xp.astype(each, own) for each in (xs, ys, table)]
+        count += xs.shape[0] * ys.shape[0] * len(cell)
     validation.result_shape((count, 4))
 
     def anchors(route: Route, *parts: Array) -> Array:

@@ -86,7 +86,7 @@ def run_with_ground_truth(
             else:
                 batch = batch[None]
             if not batches:
-                count, batched = len(batch), is_batch
+                count, batched = _length(batch), is_batch
             batches[name] = _for_images(name, batch, count)
         if fmt != "xyxy":
             given = {
@@ -124,9 +124,13 @@ def run_with_ground_truth(
     return signature.run(on_arrays, *values)
 
 
+def _length(batch: Any) -> int:
+    return len(batch) if isinstance(batch, list) else batch.shape[0]  # which may be a symbol
+
+
 def _for_images(name: str, batch: Any, count: int) -> Any:
-    if len(batch) != count:
-        raise ValueError(f"{name} is for {len(batch)} images, but there are {count}")
+    if _length(batch) != count:
+        raise ValueError(f"{name} is for {_length(batch)} images, but there are {count}")
     return batch
 
 
@@ -199,7 +203,7 @@ def _with_classes(route: Route, batch: Array, fmt: str) -> Array:
 
 def _padded(route: Route, images: list[Array]) -> Array:
     xp, longest, like = route.xp, max(map(len, images)), images[0]
-    filler = xp.full((longest, 5), -1, dtype=like.dtype, device=like.device)
+    filler = xp.full((longest, 5), -1, dtype=like.dtype, device=getattr(like, "device", None))
     pieces = [filler[:0]]
     for rows in images:
         if len(rows):

@@ -53,9 +53,11 @@ def match_targets(
 
     def targets(route: Route, truth: GroundTruth, objects: Array) -> Any:
         rows = truth.rows
-        if objects.ndim != 1 + truth.batched or (truth.batched and len(objects) != len(rows)):
+        if objects.ndim != 1 + truth.batched or (
+            truth.batched and objects.shape[0] != rows.shape[0]
+        ):
             raise shape_error(
-                "match", f"({len(rows)}, A)" if truth.batched else "(A,)", objects.shape
+                "match", f"({rows.shape[0]}, A)" if truth.batched else "(A,)", objects.shape
             )
         result = route.backend.matched_rows(objects if truth.batched else objects[None], rows)
         if result is None and route.backend.are_objects(rows):
@@ -110,7 +112,7 @@ def sample_balanced(
     count: int = 256,
     positive_fraction: float = 0.5,
     *,
-    seed: int | np.random.Generator | None,
+    seed: Any,
 ) -> tuple[ArrayT, ArrayT]:
     """Faster R-CNN's sampling of random positives and random background anchors.
 
@@ -118,7 +120,8 @@ def sample_balanced(
         match: A `Match`, or its `objects`: `(A,)` or `(B, A)`.
         count: How many anchors each image gets at most.
         positive_fraction: Up to this share of `count` are positives, and the rest is background.
-        seed: An integer or a NumPy generator. It gives the same sample in every library.
+        seed: An integer, a NumPy or torch generator, or a JAX key. It gives the same sample in
+            every library. Under `jax.jit`, only a key gives a new sample in each step.
 
     Returns:
         Two boolean masks of the match's shape: the positives, and the background anchors.

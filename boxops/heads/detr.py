@@ -15,6 +15,7 @@ from .options import Options, Settings
 from .outputs import Output, RawOutput, Result
 from .pipeline import Passing
 from .scores import Activation, Scoring
+from .traced import passing
 
 _DETR = outputs.signature("detr", "logits", "boxes")
 _RTDETR = outputs.signature("rtdetr", "logits", "boxes")
@@ -63,7 +64,7 @@ def detr(
                 'use heads.rtdetr. If they are for a softmax, pass activation="softmax"'
             )
         scoring = Scoring(applied, -1 if applied == "softmax" else None)
-        return _finish(Passing(route, settings, scoring, scores), centred, fmt)
+        return _finish(passing(route, settings, scoring, scores), centred, fmt)
 
     return outputs.run(_DETR, decode, logits, boxes)
 
@@ -110,7 +111,7 @@ def rtdetr(
             )
         if "max_detections" not in options:
             settings.max_detections = scores.values.shape[1]
-        return _finish(Passing(route, settings, Scoring(applied), scores), centred, fmt)
+        return _finish(passing(route, settings, Scoring(applied), scores), centred, fmt)
 
     return outputs.run(_RTDETR, decode, logits, boxes)
 
@@ -135,7 +136,7 @@ def _ends_in_no_object(sample: Any) -> bool:
 def _finish(found: Passing, boxes: Output, fmt: str | None) -> Any:
     checks.choice("fmt", fmt, (None, "cxcywh", "xyxy"))
     rows, sample = found.take(boxes, 4), boxes.sample(found.route)
-    if evidence.has_pixels(rows) or evidence.has_pixels(sample):
+    if evidence.has_pixels(found.on_host("boxes", rows)) or evidence.has_pixels(sample):
         raise ValueError("boxes must be in fractions of the input, but look like pixels")
     if (
         fmt is None

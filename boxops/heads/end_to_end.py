@@ -2,25 +2,28 @@
 
 from __future__ import annotations
 
+import functools
 from typing import Any, Literal, Unpack
 
 import numpy as np
 
 from boxops._dispatch import Route, checks, selection
-from boxops._dispatch.annotations import ArrayT
+from boxops._dispatch.annotations import Array, ArrayT
 from boxops._formulas.formats import CONVERSIONS
 
 from . import evidence, outputs
 from .options import Options, Settings
 from .outputs import Layout, Output, RawOutput, Result
-from .pipeline import Passing
+from .pipeline import FROM_CENTRES, Passing
 from .prototypes import Prototypes
 from .scores import Scoring
+from .traced import passing
 from .yolo import finish_rotated, finish_rows
 
 _END_TO_END = outputs.signature("end_to_end", "output", optional=("prototypes",))
 _NOT_FINAL = "is it a dense head? See heads.yolov8 and heads.yolov5"
 _SCORES = Scoring(hint=_NOT_FINAL)
+INVERTED_CENTRES = 0.25  # of cxcywh boxes, more than this share read as inverted corners
 FEW_ROWS = 20  # so few cxcywh boxes may all happen to read as corners
 
 
@@ -72,7 +75,7 @@ def end_to_end(
         width = head.values.shape[2]
         if width < 6 or (fmt == "cxcywhr" and width != 7):
             raise head.error("(N, 7)" if fmt == "cxcywhr" else "(N, 6 + E)", f"; {_NOT_FINAL}")
-        found = Passing(route, settings, _SCORES, head.columns(4, 5), labels=head.columns(5, 6))
+        found = passing(route, settings, _SCORES, head.columns(4, 5), labels=head.columns(5, 6))
         rows = head.columns(0, 6).on_host()
         _check_classes(head, rows[rows[..., 4] > 0, 5])
         if fmt == "cxcywhr" or (fmt is None and width == 7 and maps is None):
@@ -84,7 +87,11 @@ def end_to_end(
                 maps, head, range(width - 6, width - 5), settings, prototype_layout, is_dense=False
             )
         )
-        to_xyxy = CONVERSIONS[fmt or _format_of(rows.reshape(-1, 6)), "xyxy"]
+        if fmt is None and not found.sees_values:
+            to_xyxy = functools.partial(_corners_in_graph, found)
+        else:
+            formula = CONVERSIONS[fmt or _format_of(rows.reshape(-1, 6)), "xyxy"]
+            to_xyxy = functools.partial(found.apply, formula)
         return finish_rows(found, head, to_xyxy, 6, keypoint_size, normalized, masks)
 
     return outputs.run(_END_TO_END, decode, output, prototypes)
@@ -106,7 +113,7 @@ def _format_of(rows: Any) -> str:
     if evidence.has_pixels(boxes):
         if inverted < 0.5:
             return "xyxy"
-    elif inverted > 0.25:
+    elif inverted > INVERTED_CENTRES:
         return "cxcywh"
     elif inverted < 0.05 and (
         len(boxes) < len(rows) or not len(rows) or len(np.unique(boxes[:, 0])) >= FEW_ROWS
@@ -115,3 +122,11 @@ def _format_of(rows: Any) -> str:
     raise ValueError(
         'the rows of output do not show whether its boxes are corners; pass fmt="xyxy" or "cxcywh"'
     )
+
+
+def _corners_in_graph(found: Passing, boxes: Array) -> Array:
+    """By the rule of `_format_of`, without its refusal."""
+    inverted = (boxes[:, 2:] < boxes[:, :2]).any(axis=1).sum()
+    are_centred = inverted > INVERTED_CENTRES * boxes.any(axis=1).sum()
+    are_centred &= evidence.lack_pixels(found, found.head, boxes)
+    return found.route.xp.where(are_centred, found.apply(FROM_CENTRES, boxes), boxes)

@@ -4,12 +4,13 @@ The verdict must not change from frame to frame, so rows that pass only add to t
 zeros say nothing: they are padding, or an array that was filled in by hand.
 """
 
+import math
 from typing import Any
 
 import numpy as np
 
 from boxops._backends.protocol import PROBABILITY_SLACK
-from boxops._dispatch import Route, checks, host_copy
+from boxops._dispatch import Route, checks
 from boxops._dispatch.annotations import Array
 
 from . import grids
@@ -24,7 +25,7 @@ _FINAL_SHAPES = {(rows, width) for rows in (100, 300) for width in (6, 7, 38, 57
 
 def sample_with(found: Passing, output: Output, passing: Array) -> Any:
     """The telling rows of an output's sample and of its rows that pass."""
-    rows = np.concatenate([output.sample(found.route), host_copy(output.name, passing)])
+    rows = np.concatenate([output.sample(found.route), found.on_host(output.name, passing)])
     return telling(rows)
 
 
@@ -40,11 +41,24 @@ def are_probabilities(values: Any) -> bool:
     return bool((abs(values - 0.5) <= 0.5 + PROBABILITY_SLACK).all())
 
 
-def in_fractions(found: Passing, boxes: Output, passing: Array, told: bool | None) -> bool:
-    """Whether boxes are fractions of the input rather than its pixels."""
-    if told is not None or not len(passing) or boxes.number(-1, 0) >= LARGEST_FRACTION:
+def in_fractions(found: Passing, boxes: Output, passing: Array, told: bool | None) -> Any:
+    """Whether boxes are fractions of the input rather than its pixels; in a graph, as its flag."""
+    if told is not None or passing.shape[0] == 0 or boxes.number(-1, 0) >= LARGEST_FRACTION:
         return bool(told)
-    return not has_pixels(sample_with(found, boxes, passing))
+    return lack_pixels(found, boxes, passing)
+
+
+def lack_pixels(found: Passing, output: Output, passing: Array, point_size: int = 2) -> Any:
+    """Of rows of points, which with a size of 3 end in a confidence."""
+    rows = sample_with(found, output, passing) if found.sees_values else passing
+    coordinates = as_points(output.name, rows, point_size)[..., :2]
+    verdict = ~((coordinates >= LARGEST_FRACTION) & (coordinates < math.inf)).any()
+    return bool(verdict) if found.sees_values else verdict
+
+
+def need_values(route: Route, question: str) -> None:
+    if route.kind == "graph":
+        raise TypeError(f"in a graph there are no values to tell {question}")
 
 
 def activation_of_logits(route: Route, logits: Any, told: str | None, usual: str) -> str | None:
@@ -64,7 +78,7 @@ def activation_of_logits(route: Route, logits: Any, told: str | None, usual: str
 def are_final_rows(route: Route, table: Output) -> bool:
     """Whether rows are (box, score, class, ...) as an end-to-end model gives them."""
     images, count, width = table.values.shape
-    if not (images and count and width >= 6) or table.number(0, 5) % 1:
+    if 0 in (images, count) or width < 6 or table.number(0, 5) % 1:
         return False
     if count > MOST_FINAL_ROWS and not table.number(0, 4):
         return False
@@ -115,7 +129,7 @@ def _is_transposed(head: Output, channels: int | None) -> bool:
     # Three levels have 21 cells for each of the coarsest, which few sets of classes have.
     if spare > 2000 or (spare > 300 and width % 21 == 0):
         return True
-    if not len(head.values) or spare == 0:
+    if head.image_count == 0 or spare == 0:
         return False
     # Sizes are positive and on average far above class scores, which are mostly near 0.
     table = head.viewed(head.values[:1, :, : channels or width]).on_host()[0]
@@ -149,7 +163,7 @@ def check_input_size(
         # The last cell lies at the far corner, whichever side is the longer.
         if (
             abs(height - width) >= 128
-            and images
+            and images != 0
             and head.number(-1, int(width > height)) > (height + width) / 2
         ):
             raise ValueError(
@@ -163,6 +177,7 @@ def keypoint_size_of(found: Passing, columns: Output, passing: Array) -> int:
     width = passing.shape[1]
     if width % 2:
         return 0 if width % 3 else 3
+    need_values(found.route, "which channels are keypoints; pass keypoint_size as 3, 2 or 0")
     rows = sample_with(found, columns, passing)
     if not len(rows):
         return 0 if width % 3 else 3
@@ -186,4 +201,4 @@ def as_points(name: str, flat: Array, size: int) -> Array:
         raise ValueError(
             f"{name} has {flat.shape[1]} numbers for keypoints, which are not groups of {size}"
         )
-    return flat.reshape(len(flat), flat.shape[1] // size, size)
+    return flat.reshape(flat.shape[0], flat.shape[1] // size, size)

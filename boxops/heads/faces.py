@@ -15,9 +15,10 @@ from .fcos import finish_distances, shifted_points
 from .levels import Pyramid, listed, run_on_levels
 from .options import Options, Settings
 from .outputs import Output, RawOutput, Result, as_floats, run, shape_of, signature
-from .pipeline import FROM_CENTRES, Passing
+from .pipeline import FROM_CENTRES
 from .scores import Scoring
 from .ssd import check_anchor_count
+from .traced import passing
 from .yolo import CELL_CODING
 
 _BLAZEFACE = signature("blazeface", "output", "logits", "anchors")
@@ -60,12 +61,12 @@ def blazeface(
     def decode(route: Route, head: Output, scores: Output, priors: Output) -> Any:
         check_anchor_count(priors, scores)
         found, xp, priors = (
-            Passing(route, settings, _SIGMOID, scores),
+            passing(route, settings, _SIGMOID, scores),
             route.xp,
             priors.columns(0, 2),
         )
         centres, rows = found.take(priors, 2, shared=True), found.take(head)
-        if evidence.has_pixels(centres) or evidence.has_pixels(priors.sample(route)):
+        if evidence.has_pixels(evidence.sample_with(found, priors, centres)):
             raise ValueError(
                 "anchors must be centres in fractions of the input, but look like pixels"
             )
@@ -116,7 +117,7 @@ def scrfd(
     per_cell = 2 if len(scores) == 3 else 1
 
     def decode(route: Route, steps: tuple[int, ...], *read: Any) -> Any:
-        found = Passing(route, settings, _PROBABILITIES, read[0])
+        found = passing(route, settings, _PROBABILITIES, read[0])
         return finish_distances(
             found, grids.cells(size, steps, 0.0, per_cell, "cxcywh"), read[1], read[2]
         )
@@ -158,7 +159,7 @@ def yunet(
     def decode(
         route: Route, steps: tuple[int, ...], scores: Any, objectness: Any, shifts: Any, marks: Any
     ) -> Any:
-        found = Passing(
+        found = passing(
             route, settings, _PROBABILITIES._replace(square_root=True), scores, objectness
         )
         cells, points = (

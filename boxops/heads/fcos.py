@@ -18,6 +18,7 @@ from .options import Options, Settings
 from .outputs import Layout, Output, RawOutput, Result
 from .pipeline import Passing
 from .scores import Activation, Scoring
+from .traced import passing
 
 PerLevel: TypeAlias = RawOutput[ArrayT] | Sequence[RawOutput[ArrayT]]
 
@@ -78,7 +79,7 @@ def fcos(
     def decode(
         route: Route, steps: tuple[int, ...], logits: Any, sides: Any, factors: Any, shifts: Any
     ) -> Any:
-        found = Passing(route, settings, scoring, logits, factors)
+        found = passing(route, settings, scoring, logits, factors)
         return finish_distances(
             found, grids.cells(size, steps, offset, per_cell, "cxcywh"), sides, shifts
         )
@@ -137,7 +138,7 @@ def torchvision_fcos(
 
     def decode(route: Route, steps: tuple[int, ...], scores: Any, sides: Any, factors: Any) -> Any:
         applied = evidence.activation_of_logits(route, scores, activation, "sigmoid")
-        found = Passing(route, settings, Scoring(applied, square_root=True), scores, factors)
+        found = passing(route, settings, Scoring(applied, square_root=True), scores, factors)
         return finish_distances(
             found, grids.cells(size, steps, 0.0, 1, "cxcywh", True), sides, clip_first=True
         )
@@ -154,7 +155,7 @@ def finish_distances(
     bins, left_over = divmod(distances.shape[1], 4)
     if left_over or not bins:
         raise sides.error(
-            "(N, 4) or (N, 4 * bins)" if type(sides) is Output else "4 or 4 * bins channels"
+            "(N, 4) or (N, 4 * bins)" if isinstance(sides, Output) else "4 or 4 * bins channels"
         )
     if bins > 1:
         distances = (

@@ -125,7 +125,11 @@ def run_on_levels(
 
 
 def _finest_first(levels: list[Output]) -> list[Output]:
-    return sorted(levels, key=lambda level: -math.prod(filter(None, level.values.shape)))
+    return sorted(levels, key=lambda level: -math.prod(filter(_counts, level.values.shape)))
+
+
+def _counts(size: Any) -> bool:
+    return type(size) is int and size > 0  # a batch may be empty, or its size a symbol
 
 
 @functools.lru_cache(64)
@@ -212,7 +216,8 @@ def _as_levels(name: str, arrays: list[Output], axes: str, pyramid: Pyramid) -> 
         table = level.values.reshape(shape).swapaxes(*swapped)
         cells = table.shape[2]
         for anchor in range(anchors):
-            parts.append(Output(level.name, table[:, anchor], batched, level.zero, level.scale))
+            values = table[:, anchor]
+            parts.append(type(level)(level.name, values, batched, level.zero, level.scale))
             first_rows.append(start + anchor * (cells if anchor_major else 1))
         start += anchors * cells
     return Levels(name, parts, first_rows, 1 if anchor_major else anchors, start)

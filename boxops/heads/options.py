@@ -24,6 +24,8 @@ class Options(TypedDict, total=False):
             With it the result is in image pixels, and without it in the head's own units.
         clip: Whether to clip upright boxes to the image that `resize` gives, and leave out those
             of which nothing remains. The default is True.
+        padded: Give one `Detections` with exactly `max_detections` rows, as `jax.jit` needs. For a
+            batch its arrays are `(B, K, ...)`. The filling has the label and the index -1.
     """
 
     score_threshold: float | ArrayLike[Any] | None
@@ -34,6 +36,7 @@ class Options(TypedDict, total=False):
     max_detections: int | None
     resize: Resize | Sequence[Resize] | None
     clip: bool
+    padded: bool
 
 
 class Settings:
@@ -53,6 +56,7 @@ class Settings:
         max_detections: Any = None,
         resize: Any = None,
         clip: Any = True,
+        padded: Any = False,
         **unknown: Any,
     ) -> None:
         for name in unknown:
@@ -79,7 +83,9 @@ class Settings:
         )
         self.classes = None if classes is None else _labels(classes)
         self.class_agnostic, self.multi_label, self.clip = class_agnostic, multi_label, clip
-        self.resize = resize
+        if padded and max_detections is None:
+            raise TypeError("padded=True needs max_detections, the number of rows to give")
+        self.resize, self.padded = resize, padded
         self.resizes: Sequence[Resize] = () if resize is None else _resizes(resize)
 
     def resize_of_each(self, images: int) -> Sequence[Resize | None]:

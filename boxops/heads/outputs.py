@@ -1,6 +1,7 @@
 """A network's output arrays, as the heads hold them: batched, strided and perhaps quantised."""
 
 import functools
+import math
 from collections.abc import Callable
 from dataclasses import replace
 from typing import Any, Literal, TypeAlias
@@ -32,14 +33,23 @@ class Output:
         self.zero, self.scale = zero, scale
 
     def viewed(self, values: Array) -> "Output":
-        return Output(self.name, values, self.batched, self.zero, self.scale)
+        return type(self)(self.name, values, self.batched, self.zero, self.scale)
 
     def columns(self, start: int, stop: int | None = None) -> "Output":
-        return Output(self.name, self.values[:, :, start:stop], self.batched, self.zero, self.scale)
+        values = self.values[:, :, start:stop]
+        return type(self)(self.name, values, self.batched, self.zero, self.scale)
 
     @property
     def parts(self) -> list["Output"]:
         return [self]
+
+    @property
+    def image_count(self) -> int:
+        return self.values.shape[0]
+
+    @property
+    def row_count(self) -> int:
+        return self.values.shape[1]
 
     @property
     def width(self) -> int:
@@ -63,6 +73,21 @@ class Output:
 
     def error(self, expected: str, hint: str = "") -> ValueError:
         return shape_error(self.name, expected, self.values.shape[not self.batched :], hint)
+
+
+class _Unseen(Output):
+    """An output in a graph. It shows no values, so the checks that go by values find nothing."""
+
+    __slots__ = ()
+
+    def number(self, row: int, column: int) -> float:
+        return math.nan
+
+    def on_host(self) -> Any:
+        return np.empty((1, 0, self.width), np.float32)
+
+    def sample(self, route: Route) -> Any:
+        return self.on_host()[0]
 
 
 @functools.lru_cache(64)
@@ -109,17 +134,18 @@ def _with_batch_axis(name: str, values: Array) -> Array:
 
 
 def as_output(route: Route, name: str, source: Any, values: Array, batched: bool = True) -> Output:
+    kind = _Unseen if route.kind == "graph" else Output
     if type(source) is Quantized:
         zero = checks.number(f"the zero point of {name}", source.zero_point, -1e18, 1e18)
         scale = checks.number(f"the scale of {name}", source.scale, 1e-37, 1e37)
-        return Output(name, values, batched, zero, scale)
+        return kind(name, values, batched, zero, scale)
     xp, dtype = route.xp, values.dtype
     if dtype.kind != "f" if xp is np else not xp.isdtype(dtype, "real floating"):
         raise TypeError(
             f"{name} holds integers. If it is quantised, pass "
             "boxops.heads.Quantized(values, scale, zero_point); if not, convert it to floats"
         )
-    return Output(name, values, batched, 0.0, 1.0)
+    return kind(name, values, batched, 0.0, 1.0)
 
 
 def as_floats(anchors: Any) -> Any:

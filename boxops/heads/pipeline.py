@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from boxops._backends.threadpool import workers
+from boxops._backends.validation import result_shape
 from boxops._dispatch import NUMPY_ROUTE, Route, host_copy
 from boxops._dispatch.annotations import Array
 from boxops._formulas import basics
@@ -23,12 +24,13 @@ from .prototypes import Prototypes
 from .scores import Scoring, check_factors, exact_scores, screen
 
 FROM_CENTRES = CONVERSIONS["cxcywh", "xyxy"]
-_THINNEST = 1e-30  # a side that is shorter has been clipped away
+THINNEST = 1e-30  # a side that is shorter has been clipped away
 
 
 class Passing:
     """The rows of a head whose score passes, image after image, in the arrays of the backend."""
 
+    sees_values = True
     _places: Array = None  # for levels: where each row stands among those that `screen` gave
 
     def __init__(
@@ -112,14 +114,17 @@ class Passing:
 
     def _apply_class_thresholds(self, thresholds: list[float], count: int | None) -> None:
         xp = self.route.xp
-        needed = count or (int(xp.max(self.labels)) + 1 if len(self.labels) else 0)
-        if not needed <= len(thresholds) <= (count or math.inf):
-            raise ValueError(
-                f"score_threshold must be one number, or one for each of {needed} classes, "
-                f"got {len(thresholds)}"
-            )
+        needed = int(xp.max(self.labels)) + 1 if len(self.labels) and not count else 0
+        self._check_class_thresholds(thresholds, count, needed)
         own = xp.asarray(thresholds, dtype=self.scores.dtype, device=self.scores.device)
         self._keep(xp.nonzero(~(self.scores <= own[self.labels]))[0])
+
+    def _check_class_thresholds(self, given: list[float], count: int | None, needed: int) -> None:
+        if not (count or needed) <= len(given) <= (count or math.inf):
+            raise ValueError(
+                f"score_threshold must be one number, or one for each of {count or needed} "
+                f"classes, got {len(given)}"
+            )
 
     def _keep(self, places: Array) -> None:
         fields = self.images, self.rows, self.labels, self.scores, self._places
@@ -150,11 +155,9 @@ class Passing:
     ) -> Array:
         """These rows of an output, as floats. A `shared` one, like anchors, may serve a batch."""
         take_rows = self.route.backend.take_rows
+        self._check_rows(output, width, shared)
         if isinstance(output, Output):
-            self._check_rows(output, width, shared)
             return take_rows(output.values, self.images, self.rows, output.zero, output.scale)
-        if width not in (None, output.width):
-            raise output.error(f"{width} channels")
         pairs = zip(output.parts, self._parts, strict=True)
         taken = [
             take_rows(part.values, found[0], found[1], part.zero, part.scale)
@@ -168,8 +171,16 @@ class Passing:
             return table.take(self.rows, axis=0)
         return self.route.xp.asarray(table, device=self.rows.device)[self.rows]
 
-    def _check_rows(self, output: Output, width: int | None, shared: bool = False) -> None:
-        (images, count, columns), wanted = output.values.shape, len(self.head.values)
+    def on_host(self, name: str, rows: Array) -> Any:
+        """Taken rows as evidence of layout and units."""
+        return host_copy(name, rows)
+
+    def _check_rows(self, output: Output | Levels, width: int | None, shared: bool = False) -> None:
+        if not isinstance(output, Output):
+            if width not in (None, output.width):
+                raise output.error(f"{width} channels")
+            return
+        (images, count, columns), wanted = output.values.shape, self.head.values.shape[0]
         if (
             count != self.row_count
             or width not in (None, columns)
@@ -227,7 +238,24 @@ class Passing:
         if prototypes:
             for image, (found, resize) in enumerate(zip(results, resizes, strict=True)):
                 found.masks = prototypes.masks(image, found, resize, normalized)
+        if self.settings.padded:
+            return self._padded(results, fields)
         return results if self.head.batched else results[0]
+
+    def _padded(self, results: list[Detections[Any]], fields: tuple[Array, ...]) -> Detections[Any]:
+        shape, arrays = result_shape((len(results), self.settings.max_detections)), list[Any]()
+        for name, like in zip(Detections.__match_args__, fields, strict=False):
+            if like is None:
+                arrays.append(None)
+                continue
+            filling = -1 if name in ("labels", "indices") else 0
+            full = self.route.xp.full(
+                (*shape, *like.shape[1:]), filling, dtype=like.dtype, device=like.device
+            )
+            for image, found in enumerate(results):
+                full[image, : len(found)] = getattr(found, name)
+            arrays.append(full if self.head.batched else full[0])
+        return Detections(*arrays)
 
     def _finish_image(
         self,
@@ -261,7 +289,7 @@ class Passing:
                 chosen = self._in_image(chosen, resize, normalized)
             if points:
                 points = [rescale_points(route.xp, points[0], way_back(resize, normalized_points))]
-            seen = route.backend.large_enough(chosen, _THINNEST) if clips else None
+            seen = route.backend.large_enough(chosen, THINNEST) if clips else None
             if seen is None or len(seen) == len(kept) <= most:
                 break
             was_cut = len(kept) == limit < len(scores)

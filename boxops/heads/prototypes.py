@@ -31,6 +31,8 @@ class Prototypes:
         is_dense: bool,
     ) -> None:
         """`counts` holds the numbers of coefficients that the head has room for."""
+        if settings.padded:
+            raise TypeError("masks have no fixed shape; leave out prototypes or padded")
         values, images = host_copy(output.name, output.values), len(head.values)
         values = values[None] if values.ndim == 3 else values
         readings = {}

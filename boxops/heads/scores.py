@@ -38,22 +38,16 @@ def screen(
 
     Also tells whether those values are the scores themselves, with nothing left to compute.
     """
-    xp, activation, background = route.xp, scoring.activation, scoring.background
+    xp, activation = route.xp, scoring.activation
     is_final = activation is None and not scoring.square_root
     if objectness:
         if objectness.values.dtype != scores.values.dtype:
             scores, objectness = _without_halves(xp, scores), _without_halves(xp, objectness)
         is_final = is_final and _stored_alike(scores, objectness)
-    if activation is None and (scores.scale != 1 or (objectness and objectness.scale != 1)):
-        _refuse_coarse_steps(scores, objectness)
-    if scores.values.shape[2] < 1 + (background is not None):
-        raise scores.error(
-            "(N, classes) with at least one class"
-            + " and the background" * (background is not None)
-        )
-    read, extra = scores, objectness if is_final else None
-    if background is not None:
-        read, rest = _without_background(scores, background)
+    if objectness and activation is None:
+        _refuse_coarse_steps(objectness)
+    (read, rest), extra = class_columns(scoring, scores), objectness if is_final else None
+    if rest:
         extra = rest if activation == "softmax" else extra
     elif objectness and scoring.by_objectness:
         read = objectness
@@ -73,7 +67,7 @@ def _rule(
     threshold: float, scoring: Scoring, is_final: bool, has_extra: bool, zero: float, scale: float
 ) -> Screen:
     """The threshold, moved to where the stored numbers are."""
-    activation = checks.choice("activation", scoring.activation, (None, "sigmoid", "softmax"))
+    activation = scoring.activation
     if scoring.square_root and threshold > 0:
         threshold **= 2
     if activation is None:
@@ -85,7 +79,18 @@ def _rule(
     return Screen(logit, -math.inf, math.inf, zero, scale, subtracts=has_extra)
 
 
-def _without_background(scores: Output, background: int) -> tuple[Output, Output]:
+def class_columns(scoring: Scoring, scores: Output) -> tuple[Output, Output | None]:
+    """The columns of the classes, and that of the background."""
+    background = scoring.background
+    if scoring.activation is not None:
+        checks.choice("activation", scoring.activation, (None, "sigmoid", "softmax"))
+    elif scores.scale != 1:
+        _refuse_coarse_steps(scores)
+    if scores.values.shape[2] < 1 + (background is not None):
+        also = " and the background" * (background is not None)
+        raise scores.error(f"(N, classes) with at least one class{also}")
+    if background is None:
+        return scores, None
     if background == 0:
         return scores.columns(1), scores.columns(0, 1)
     if background in (-1, scores.values.shape[2] - 1):
@@ -113,7 +118,8 @@ def exact_scores(
     if scoring.background is not None and table.shape[1] > 1:
         table = table[:, 1:] if scoring.background == 0 else table[:, :-1]
     if labels is not None and table.shape[1] > 1:
-        table = table[xp.arange(len(table), device=table.device), labels][:, None]
+        table = table[xp.arange(table.shape[0], device=getattr(table, "device", None)), labels]
+        table = table[:, None]
     if activation == "sigmoid":
         table, factors = sigmoid(xp, table), None if factors is None else sigmoid(xp, factors)
     if factors is not None:
@@ -126,14 +132,13 @@ def check_factors(xp: Any, scoring: Scoring, factors: Array, outputs: list[Outpu
         _refuse(scoring, Screen(0, *_PROBABILITIES), *outputs)
 
 
-def _refuse_coarse_steps(*outputs: Output | None) -> None:
-    for output in outputs:
-        if output and COARSEST_STEP < output.scale != 1:
-            raise ValueError(
-                f"{output.name} is quantised with the scale {output.scale:g}, so it can hold no "
-                "usable probability. Boxes in pixels probably share that scale with the scores: "
-                "export the model with boxes in fractions, or with separate outputs"
-            )
+def _refuse_coarse_steps(output: Output) -> None:
+    if COARSEST_STEP < output.scale != 1:
+        raise ValueError(
+            f"{output.name} is quantised with the scale {output.scale:g}, so it can hold no "
+            "usable probability. Boxes in pixels probably share that scale with the scores: "
+            "export the model with boxes in fractions, or with separate outputs"
+        )
 
 
 def _refuse(scoring: Scoring, rule: Screen, *outputs: Output | None) -> NoReturn:

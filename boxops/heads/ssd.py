@@ -8,7 +8,7 @@ from typing import Any, Literal, Unpack
 
 import numpy as np
 
-from boxops._dispatch import Route, checks, host_copy, selection
+from boxops._dispatch import Route, checks, selection
 from boxops._dispatch.annotations import ArrayT, Size
 from boxops._formulas import coding
 from boxops._formulas.formats import CONVERSIONS
@@ -20,8 +20,8 @@ from .fcos import PerLevel
 from .levels import Pyramid
 from .options import Options, Settings
 from .outputs import Output, RawOutput, Result
-from .pipeline import Passing
 from .scores import Activation, Scoring
+from .traced import passing
 
 _SSD = outputs.signature("ssd", "scores", "offsets", "anchors", optional=("landmarks",))
 _RETINANET_CODING = decoding((1, 1, 1, 1), 1000 / 16)
@@ -75,17 +75,17 @@ def ssd(
         route: Route, logits: Output, shifts: Output, priors: Output, marks: Output | None
     ) -> Any:
         check_anchor_count(priors, logits)
-        found = Passing(route, settings, Scoring(activation, background), logits)
+        found = passing(route, settings, Scoring(activation, background), logits)
         cells, codes = found.take(priors, 4, shared=True), found.take(shifts, 4)
-        sample = np.concatenate([priors.sample(route), host_copy("anchors", cells)])
+        sample = np.concatenate([priors.sample(route), found.on_host("anchors", cells)])
         if (sample[:, :2] > sample[:, 2:]).any():
             raise ValueError(
                 "anchors must be xyxy, but some are inverted; convert cxcywh with box_convert"
             )
-        in_fractions = normalized
+        in_fractions: Any = bool(normalized)
         if normalized is None and settings.resizes:
-            in_fractions = not evidence.has_pixels(sample)
-            if not in_fractions and found.row_count >= MANY_ANCHORS:
+            in_fractions = evidence.lack_pixels(found, priors, cells)
+            if in_fractions is False and found.row_count >= MANY_ANCHORS:
                 _check_span(sample, settings)
         if offset_order == "yx":
             codes = route.backend.map_boxes(CONVERSIONS["yxyx", "xyxy"], (codes,), (), codes.shape)
@@ -98,7 +98,7 @@ def ssd(
                 y + steps[..., 1] / constants[1] * height,
             )
             keypoints = route.xp.stack([xs, ys], axis=-1)
-        return found.finish(boxes, keypoints, None, bool(in_fractions))
+        return found.finish(boxes, keypoints, None, in_fractions)
 
     return outputs.run(_SSD, decode, scores, offsets, outputs.as_floats(anchors), landmarks)
 
@@ -163,7 +163,7 @@ def retinanet(
 
     def decode(route: Route, _: Any, scores: Any, shifts: Any) -> Any:
         scoring = Scoring(evidence.activation_of_logits(route, scores, activation, "sigmoid"))
-        found = Passing(route, settings, scoring, scores)
+        found = passing(route, settings, scoring, scores)
         pair = found.look_up(_retinanet_anchors(size)), found.take(shifts, 4)
         return found.finish(
             found.apply(coding.decode, *pair, constants=_RETINANET_CODING), clip_first=True

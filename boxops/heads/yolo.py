@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any, Literal, Unpack
 
 import numpy as np
@@ -19,6 +19,7 @@ from .outputs import Layout, Output, RawOutput, Result
 from .pipeline import FROM_CENTRES, Passing
 from .prototypes import Prototypes
 from .scores import Scoring
+from .traced import passing
 
 CELL_CODING = 1.0, 1.0, 1.0, 1.0, math.log(MAX_RATIO)
 LARGEST_CELL_SHIFT = 32  # a YOLOX centre lies within a few cells of its own
@@ -67,9 +68,9 @@ def yolox(
         grids.check_rows(head, size, steps)
         if head.values.shape[2] < 6:
             raise head.error("(N, 5 + C)")
-        found = Passing(route, settings, _SIGMOIDS, head.columns(5), head.columns(4, 5))
+        found = passing(route, settings, _SIGMOIDS, head.columns(5), head.columns(4, 5))
         shifts = found.take(head.columns(0, 4))
-        if len(head.values) and head.number(-1, 0) > LARGEST_CELL_SHIFT:
+        if head.image_count != 0 and head.number(-1, 0) > LARGEST_CELL_SHIFT:
             raise ValueError("output holds boxes that are decoded already; use heads.yolov5 for it")
         cells = found.look_up(grids.cells(size, steps, 0.0, 1, "xyxy"))
         return found.finish(found.apply(coding.decode, cells, shifts, constants=CELL_CODING))
@@ -131,14 +132,16 @@ def yolov5(
         sample = evidence.telling(head.columns(0, end).sample(route))
         if layout is None:
             _refuse_neighbours_of_yolov5(head, sample)
+        if end == 6 and class_scores is None:
+            evidence.need_values(route, "whether the one class is trained; pass class_scores")
         uses_classes = end > 6 or (
             _trains_one_class(head, sample) if class_scores is None else class_scores
         )
         columns = (
             (head.columns(5, end), head.columns(4, 5)) if uses_classes else (head.columns(4, 5),)
         )
-        found = Passing(route, settings, _SIGMOIDS, *columns)
-        return finish_rows(found, head, FROM_CENTRES, end, 0, normalized, masks)
+        found = passing(route, settings, _SIGMOIDS, *columns)
+        return finish_rows(found, head, None, end, 0, normalized, masks)
 
     return outputs.run(_YOLOV5, decode, output, prototypes)
 
@@ -230,10 +233,11 @@ def yolov8(
         )
         if settings.resizes:
             evidence.check_input_size(head, settings, strides, (1,))
-        found = Passing(route, settings, _CLASSES, head.columns(4, end))
-        if num_classes is None and len(found.rows) * 4 > found.row_count * len(head.values) > 64:
+        found = passing(route, settings, _CLASSES, head.columns(4, end))
+        is_open = num_classes is None and found.sees_values
+        if is_open and len(found.rows) * 4 > found.row_count * len(head.values) > 64:
             _refuse_keypoints_as_classes(head.sample(route))
-        return finish_rows(found, head, FROM_CENTRES, end, keypoint_size, normalized, masks)
+        return finish_rows(found, head, None, end, keypoint_size, normalized, masks)
 
     return outputs.run(_YOLOV8, decode, output, prototypes)
 
@@ -297,7 +301,7 @@ def yolov8_obb(
             raise stored.error(f"(4 + {num_classes or 'C'} + 1, N)")
         evidence.check_input_size(head, settings, strides, (1,))
         return finish_rotated(
-            Passing(route, settings, _SIGMOIDS, head.columns(4, -1)), head, normalized
+            passing(route, settings, _SIGMOIDS, head.columns(4, -1)), head, normalized
         )
 
     return outputs.run(_OBB, decode, output)
@@ -335,19 +339,22 @@ def _dense_head(
 def finish_rows(
     found: Passing,
     head: Output,
-    to_xyxy: Any,
+    to_xyxy: Callable[[Array], Array] | None,
     end: int,
     keypoint_size: int | None,
     normalized: bool | None,
     masks: Prototypes | None,
 ) -> Any:
-    """Finish rows that start with a box, and from `end` on hold keypoints or mask coefficients."""
+    """Finish rows that start with a box, and from `end` on hold keypoints or mask coefficients.
+
+    Without `to_xyxy` the boxes are cxcywh.
+    """
     columns = head.columns(0, 4)
     given = found.take(columns)
     normalized = bool(masks or found.settings.resizes) and evidence.in_fractions(
         found, columns, given, normalized
     )
-    boxes = found.apply(to_xyxy, given)
+    boxes = to_xyxy(given) if to_xyxy else found.apply(FROM_CENTRES, given)
     if end == head.values.shape[2]:
         return found.finish(boxes, None, None, normalized)
     further, keypoints, in_pixels = head.columns(end), None, False
@@ -356,11 +363,8 @@ def finish_rows(
         keypoint_size = 0 if masks else evidence.keypoint_size_of(found, further, extras)
     if keypoint_size:
         keypoints = evidence.as_points(head.name, extras, keypoint_size)
-        if normalized:  # some TFLite exports divide only the boxes by the input's size
-            sample = evidence.as_points(
-                head.name, evidence.sample_with(found, further, extras), keypoint_size
-            )
-            in_pixels = evidence.has_pixels(sample[..., :2])
+        if normalized is not False:  # some TFLite exports divide only the boxes by the input's size
+            in_pixels = evidence.lack_pixels(found, further, extras, keypoint_size) ^ True
     return found.finish(
         boxes, keypoints, extras, normalized, pixel_keypoints=in_pixels, prototypes=masks
     )
@@ -370,13 +374,15 @@ def finish_rotated(found: Passing, head: Output, normalized: bool | None) -> Any
     """Finish rows that start with cxcywh and end with an angle."""
     columns, settings, xp = head.columns(0, 4), found.settings, found.route.xp
     sized = found.take(columns)
-    if settings.resizes and evidence.in_fractions(found, columns, sized, normalized):
+    fractions = bool(settings.resizes) and evidence.in_fractions(found, columns, sized, normalized)
+    if fractions is not False:
         # As in ultralytics, a size is scaled along its own axis, however the box is turned.
-        resizes = settings.resize_of_each(len(head.values))
-        sizes = np.reshape([each.input_size[::-1] * 2 for each in resizes if each], (-1, 4))
-        sized = sized * xp.asarray(
-            np.repeat(sizes, found.counts(), axis=0), dtype=sized.dtype, device=sized.device
-        )
+        sizes = np.array([each.input_size[::-1] * 2 for each in settings.resizes])
+        if len(sizes) > 1:
+            settings.resize_of_each(head.image_count)
+            sizes = sizes.repeat(found.counts(), axis=0)
+        scaled = sized * xp.asarray(sizes, dtype=sized.dtype, device=getattr(sized, "device", None))
+        sized = scaled if fractions is True else xp.where(fractions, scaled, sized)
     return found.finish(with_angles(xp, sized, found.take(head.columns(-1))))
 
 

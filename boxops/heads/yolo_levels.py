@@ -17,8 +17,9 @@ from .fcos import finish_distances
 from .levels import Levels, Pyramid, listed, run_on_levels
 from .options import Options, Settings
 from .outputs import Layout, RawOutput, Result
-from .pipeline import FROM_CENTRES, Passing
+from .pipeline import FROM_CENTRES
 from .scores import Scoring
+from .traced import passing
 
 
 @selection
@@ -66,7 +67,7 @@ def yolov8_levels(
 
     def decode(route: Route, steps: tuple[int, ...], logits: Levels, sides: Levels) -> Any:
         scoring = Scoring(evidence.activation_of_logits(route, logits, activation, "sigmoid"))
-        found = Passing(route, settings, scoring, logits)
+        found = passing(route, settings, scoring, logits)
         return finish_distances(found, grids.cells(size, steps, 0.5, 1, "cxcywh"), sides)
 
     pyramid = Pyramid(
@@ -138,7 +139,7 @@ def yolov5_levels(
             raise head.error(f"5 + {num_classes or 'C'} channels")
         applied = evidence.activation_of_logits(route, head.columns(0, end), activation, "sigmoid")
         columns = (head.columns(5, end), head.columns(4, 5)) if end > 6 else (head.columns(4, 5),)
-        found = Passing(
+        found = passing(
             route, settings, Scoring(applied, by_objectness=bool(applied) and end > 6), *columns
         )
         cells, shares = (

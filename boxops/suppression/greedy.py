@@ -2,14 +2,15 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
 from math import nan
-from typing import Any, Literal, TypeAlias
+from typing import Literal, TypeAlias
 
 import numpy as np
 from numpy import ndarray
 
-from boxops._backends.validation import MAX_BOXES
-from boxops._dispatch import NUMPY_ROUTE, Route, Signature, checks, selection, specs
+from boxops._backends.validation import MAX_BOXES, result_shape
+from boxops._dispatch import NUMPY_ROUTE, Route, Signature, checks, selection, shape_error, specs
 from boxops._dispatch.annotations import Array, ArrayLike, ArrayT, Format
 from boxops._formulas.formats import FORMATS
 
@@ -20,6 +21,15 @@ ROTATED_METRICS: tuple[Metric, ...] = "iou", "ios"
 _CANDIDATES = {"boxes": specs.BOX_LIST, "scores": specs.SCORES}
 _NMS = Signature("nms", _CANDIDATES, same_length=True)
 _BATCHED_NMS = Signature("batched_nms", _CANDIDATES | {"idxs": specs.CLASS_IDS}, same_length=True)
+_EACH = "(N,) or (B, N)"
+_BATCH = {
+    "boxes": replace(specs.BOX_LIST, expected="(N, 4) or (B, N, 4)", max_axes=3),
+    "scores": replace(specs.SCORES, expected=_EACH, max_axes=2),
+}
+_PADDED_NMS = Signature("nms", _BATCH).without_dask()
+_PADDED_BATCHED_NMS = Signature(
+    "batched_nms", _BATCH | {"idxs": replace(specs.CLASS_IDS, expected=_EACH, max_axes=2)}
+).without_dask()
 _FLOAT32, _FLOAT64 = np.dtype(np.float32), np.dtype(np.float64)
 
 
@@ -32,6 +42,7 @@ def nms(
     max_output: int | None = None,
     fmt: Format = "xyxy",
     metric: Metric = "iou",
+    padded: bool = False,
 ) -> ArrayT:
     """Greedy non-maximum suppression.
 
@@ -49,9 +60,11 @@ def nms(
         metric: What `iou_threshold` applies to: "iou"; "diou", distance IoU, which spares boxes
             whose centres lie apart; or "ios", intersection over the smaller box, which also
             removes a box inside another. Rotated boxes have no "diou".
+        padded: Give exactly `max_output` indices, filled with -1, as `jax.jit` needs. The input may
+            then be a batch, `(B, N, 4)` and `(B, N)`.
 
     Returns:
-        The int64 indices `(K,)` of the kept boxes, best first.
+        The int64 indices `(K,)` of the kept boxes, best first; for a batch `(B, K)`.
 
     Raises:
         ValueError: If a box is not finite or a score is NaN.
@@ -67,6 +80,7 @@ def nms(
         type(boxes) is ndarray
         and type(scores) is ndarray
         and fmt == "xyxy"
+        and not padded
         and (boxes.dtype is _FLOAT32 or boxes.dtype is _FLOAT64)
         and (scores.dtype is _FLOAT32 or scores.dtype is _FLOAT64)
         and scores.ndim == 1
@@ -85,16 +99,37 @@ def nms(
             max_output,
             fmt,
             metric,
+            False,
         )
         if kept is not None:
             return kept
-    return _nms_of_any_input(boxes, scores, iou_threshold, score_threshold, max_output, fmt, metric)
+    return _nms(
+        boxes, scores, iou_threshold, score_threshold=score_threshold, max_output=max_output,
+        fmt=fmt, metric=metric, padded=padded,
+    )  # fmt: skip
 
 
 @selection
-def _nms_of_any_input(boxes: Array, scores: Array, *settings: Any) -> Array:
-    return _NMS.in_format(settings[3]).run(
-        lambda route, boxes, scores: _suppress(route, boxes, scores, None, *settings), boxes, scores
+def _nms(
+    boxes: Array,
+    scores: Array,
+    iou_threshold: float,
+    *,
+    score_threshold: float | None,
+    max_output: int | None,
+    fmt: str,
+    metric: str,
+    padded: bool,
+) -> Array:
+    settings = iou_threshold, score_threshold, max_output, fmt, metric, padded
+    return (
+        (_PADDED_NMS if padded else _NMS)
+        .in_format(fmt)
+        .run(
+            lambda route, boxes, scores: _suppress(route, boxes, scores, None, *settings),
+            boxes,
+            scores,
+        )
     )
 
 
@@ -109,6 +144,7 @@ def batched_nms(
     max_output: int | None = None,
     fmt: Format = "xyxy",
     metric: Metric = "iou",
+    padded: bool = False,
 ) -> ArrayT:
     """`nms` in which only boxes of the same class suppress each other.
 
@@ -121,9 +157,11 @@ def batched_nms(
         max_output: If given, stop after this many boxes of all classes together.
         fmt: Any format of `box_convert`.
         metric: "iou", "diou" or "ios", as in `nms`.
+        padded: As in `nms`. For a batch, `idxs` is `(B, N)` too.
 
     Returns:
-        The int64 indices `(K,)` of the kept boxes of all classes, best first.
+        The int64 indices `(K,)` of the kept boxes of all classes, best first; for a batch
+        `(B, K)`.
 
     Example:
         >>> import boxops
@@ -133,10 +171,23 @@ def batched_nms(
 
     def suppress(route: Route, boxes: Array, scores: Array, idxs: Array) -> Array:
         return _suppress(
-            route, boxes, scores, idxs, iou_threshold, score_threshold, max_output, fmt, metric
+            route,
+            boxes,
+            scores,
+            idxs,
+            iou_threshold,
+            score_threshold,
+            max_output,
+            fmt,
+            metric,
+            padded,
         )
 
-    return _BATCHED_NMS.in_format(fmt).run(suppress, boxes, scores, idxs)
+    return (
+        (_PADDED_BATCHED_NMS if padded else _BATCHED_NMS)
+        .in_format(fmt)
+        .run(suppress, boxes, scores, idxs)
+    )
 
 
 def _suppress(
@@ -149,13 +200,46 @@ def _suppress(
     max_output: int | None,
     fmt: str,
     metric: str,
+    padded: bool,
 ) -> Array:
     if type(threshold) is not float or not 0.0 <= threshold <= 1.0:
         threshold = checks.number("iou_threshold", threshold, 0, 1)
     least = nan if score_threshold is None else checks.number("score_threshold", score_threshold)
-    most = len(boxes) if max_output is None else checks.max_output(max_output, len(boxes))
     if fmt != "xyxy" and fmt in FORMATS:
         boxes, fmt = route.to_xyxy(boxes, fmt), "xyxy"
     if metric != "iou":
         checks.choice("metric", metric, METRICS if fmt == "xyxy" else ROTATED_METRICS)
+    if padded:
+        return _padded(route, boxes, scores, classes, threshold, least, max_output, metric, fmt)
+    if route.kind == "graph":
+        raise fixed_shape_error("max_output")
+    most = len(boxes) if max_output is None else checks.max_output(max_output, len(boxes))
     return route.backend.nms(boxes, scores, classes, threshold, least, most, metric, fmt)
+
+
+def _padded(
+    route: Route,
+    boxes: Array,
+    scores: Array,
+    classes: Array,
+    threshold: float,
+    least: float,
+    max_output: int | None,
+    *shapes: str,
+) -> Array:
+    if max_output is None:
+        raise TypeError("padded=True needs max_output, the number of indices to give")
+    leading, most = tuple(boxes.shape[:-1]), checks.count("max_output", max_output)
+    for name, each in ("scores", scores), ("idxs", classes):
+        if each is not None and tuple(each.shape) != leading:
+            raise shape_error(name, f"{leading}, to go with boxes", each.shape)
+    result_shape((*leading[:-1], most))
+    batch = [x if x is None or boxes.ndim == 3 else x[None] for x in (boxes, scores, classes)]
+    kept = route.backend.padded_nms(batch[0], batch[1], batch[2], threshold, least, most, *shapes)
+    return kept if kept is None or boxes.ndim == 3 else kept[0]
+
+
+def fixed_shape_error(limit: str) -> TypeError:
+    return TypeError(
+        f"under jax.jit or jax.vmap a result must have a fixed shape; pass padded=True and {limit}"
+    )

@@ -15,21 +15,23 @@ _ELEMENTWISE = "where", "maximum", "minimum", "isnan", "floor", "sqrt"
 SHEAR = 0.318  # any slope that no common angle has
 
 
-def _columns(boxes: Any) -> list[Any]:
+def columns_of(boxes: Any) -> list[Any]:
     # torch.vmap has no rule for `unstack`, and the gradient of `unbind` is cheaper than of slices.
     if hasattr(boxes, "unbind"):
         return list(boxes.unbind(-1))
     return [boxes[..., column] for column in range(boxes.shape[-1])]
 
 
-def _bind(xp: Any, stop_gradient: Callable[[Any], Any]) -> tuple[Any, ...]:
+def _bind(
+    xp: Any, stop_gradient: Callable[[Any], Any], multiply: Any, own: dict[Formula, Any]
+) -> tuple[Any, ...]:
     functions = SimpleNamespace(
         **{name: getattr(xp, name) for name in _ELEMENTWISE},
-        multiply=operator.mul,
+        multiply=multiply,
         stop_gradient=stop_gradient,
         add_eps=lambda value, eps: value + eps if eps else value,  # adding 0 would cost a pass
     )
-    own = {
+    own = own | {
         exponential.exp: xp.exp,
         inverses.log: xp.log,
         inverses.atan2: xp.atan2,
@@ -49,7 +51,8 @@ class ArrayApiBackend:
     """Geometry in the array library `xp`.
 
     `elementwise` is `xp` too, or the library itself where its own functions do the same for less.
-    `widened` gives an array in the widest float type of its device.
+    `widened` gives an array in the widest float type of its device. `own` has the library's
+    functions for some formulas.
     """
 
     def __init__(
@@ -58,22 +61,27 @@ class ArrayApiBackend:
         elementwise: Any,
         stop_gradient: Callable[[Any], Any],
         widened: Callable[[Any], Any],
+        multiply: Callable[[Any, Any], Any] = operator.mul,
+        own: dict[Formula, Any] | None = None,
     ) -> None:
         self._xp, self._widened = xp, widened
-        self._formulas = _bind(elementwise, stop_gradient)
+        self._formulas = _bind(elementwise, stop_gradient, multiply, own or {})
+
+    def formula(self, formula: Formula) -> Callable[..., Any]:
+        return self._formulas[formula.index]
 
     def map_boxes(
         self, formula: Formula, inputs: tuple[Any, ...], constants: tuple[float, ...], shape: Any
     ) -> Any:
-        columns = [column for boxes in inputs for column in _columns(boxes)]
-        result = self._formulas[formula.index](*columns, *constants)
+        columns = [column for boxes in inputs for column in columns_of(boxes)]
+        result = self.formula(formula)(*columns, *constants)
         return self._xp.stack(result, axis=-1) if isinstance(result, tuple) else result
 
     def pairwise(self, measure: Measure, boxes1: Any, boxes2: Any, eps: float, shape: Any) -> Any:
-        per_box = self._formulas[measure.per_box.index]
-        first = _columns(boxes1[..., :, None, :])
-        second = _columns(boxes2[..., None, :, :])
-        return self._formulas[measure.formula.index](
+        per_box = self.formula(measure.per_box)
+        first = columns_of(boxes1[..., :, None, :])
+        second = columns_of(boxes2[..., None, :, :])
+        return self.formula(measure.formula)(
             *first, per_box(*first), *second, per_box(*second), eps
         )
 
@@ -84,17 +92,18 @@ class ArrayApiBackend:
     def rotated_overlap(
         self, measure: Measure, fmt: str, boxes1: Any, boxes2: Any, aligned: bool, shape: Any
     ) -> Any:
-        first, second = self._widened(boxes1), self._widened(boxes2)
         if not aligned:
-            first, second = first[..., :, None, :], second[..., None, :, :]
-        outline, epsilon = (
-            self._formulas[outlines.OUTLINES[fmt].index],
-            self._xp.finfo(first.dtype).eps,
-        )
-        result = self._formulas[outlines.OVERLAPS[measure.name, outlines.OUTLINE].index](
-            outline(*_columns(first)), outline(*_columns(second)), float(epsilon)
-        )
-        return self._xp.astype(result, boxes1.dtype, copy=False)
+            boxes1, boxes2 = boxes1[..., :, None, :], boxes2[..., None, :, :]
+        first, second = self.outline(boxes1, fmt), self.outline(boxes2, fmt)
+        return self.outline_overlap(measure.name, first, second, boxes1.dtype)
+
+    def outline(self, boxes: Any, fmt: str) -> Any:
+        return self.formula(outlines.OUTLINES[fmt])(*columns_of(self._widened(boxes)))
+
+    def outline_overlap(self, metric: str, first: Any, second: Any, dtype: Any) -> Any:
+        epsilon = float(self._xp.finfo(first[0].dtype).eps)
+        result = self.formula(outlines.OVERLAPS[metric, outlines.OUTLINE])(first, second, epsilon)
+        return self._xp.astype(result, dtype, copy=False)
 
     def distribution_mean(self, logits: Any) -> Any:
         return arrays.distribution_mean(self._xp, logits)

@@ -21,7 +21,7 @@ from .geometry.masks import mask_bounds
 from .geometry.pairwise import pairwise
 from .geometry.rotated import rotated_overlap
 from .geometry.rowwise import map_boxes, map_rotated
-from .nms import nms
+from .nms import nms, padded_nms
 from .nms.adaptive import adaptive_nms
 from .nms.decay import matrix_decay, soft_nms
 from .nms.merging import fuse, kept_means

@@ -7,14 +7,15 @@ from typing import Any
 import dask.array
 import numpy as np
 
-from boxops._backends import cpu
 from boxops._backends.array_api import ArrayApiBackend
+from boxops._backends.choice import cpu_backend
 from boxops._backends.validation import result_shape
 from boxops._formulas.binding import Formula
 from boxops._formulas.overlap import Measure
 
 from .nms import nms
 
+cpu = cpu_backend()
 ROWS, COLUMNS, WIDTH = range(3)  # labels of axes; leading ones count back from -1
 
 

@@ -14,7 +14,8 @@ from typing import Any, NamedTuple
 import numpy as np
 from dask.base import tokenize
 
-from boxops._backends import cpu, validation
+from boxops._backends import validation
+from boxops._backends.choice import cpu_backend
 
 from .graphs import from_tasks, to_delayed
 from .shuffle import Graph, Table, joined, shuffle
@@ -45,7 +46,7 @@ class Rule(NamedTuple):
             return table.where(~(scores <= self.score_threshold))
 
     def shapes(self, boxes: Any) -> Any:
-        return cpu.shapes_of(boxes, self.fmt)
+        return cpu_backend().shapes_of(boxes, self.fmt)
 
     def left_edges(self, table: Table) -> Any:
         return self.shapes(table.boxes).hulls[:, 0]
@@ -58,7 +59,7 @@ class Rule(NamedTuple):
         """The boxes that greedy NMS keeps of these."""
         given = table.boxes, table.scores, table.classes.astype(np.int64)
         limits = self.threshold, math.nan, len(table.scores)
-        kept = cpu.nms(*given, *limits, self.metric, self.fmt)
+        kept = cpu_backend().nms(*given, *limits, self.metric, self.fmt)
         return table.where(np.sort(kept))._replace(kept=np.ones(len(kept), bool))
 
     def beaten(self, table: Table, suppressors: Table) -> Any:
@@ -79,7 +80,7 @@ class Rule(NamedTuple):
             else self.shapes(each.boxes)
             for each in (suppressors, table)
         )
-        cpu.search_pairs(self.metric, first, second, self.threshold, mark)
+        cpu_backend().search_pairs(self.metric, first, second, self.threshold, mark)
         return mask
 
     def without_beaten(self, table: Table, kept: Table) -> Table:

@@ -8,10 +8,13 @@
 Before the last two, `prefilter` deals with piles of boxes that are nearly all alike.
 """
 
+import functools
 from typing import Any
 
 import numpy as np
 from numpy import empty
+
+from boxops._backends.batches import nms_by_image
 
 from ..ranking import by_class, rank
 from ..spatial.ordering import NO_CLASSES
@@ -65,6 +68,9 @@ def nms(
             return kept
         tried *= 4
     return _survivors(shapes, order, classes, metric, threshold, max_output)
+
+
+padded_nms = functools.partial(nms_by_image, nms)
 
 
 def _survivors(

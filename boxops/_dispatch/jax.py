@@ -1,0 +1,65 @@
+"""What is particular to JAX: its tracers, its keys and its narrow dtypes."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from boxops._backends.array_api.jax import JaxBackend
+
+from .capabilities import Capability
+from .libraries import Library
+from .route import Route
+
+
+def with_values(array: Any) -> Any:
+    """The array as it is if it has no values, as under `jit`. Under `grad` alone it has them."""
+    return jax.lax.stop_gradient(array) if isinstance(array, jax.core.Tracer) else array
+
+
+def lacks_values(array: Any) -> bool:
+    return isinstance(with_values(array), jax.core.Tracer)
+
+
+def without_key(array: Any) -> Any:
+    is_key = jnp.issubdtype(array.dtype, jax.dtypes.prng_key)
+    return jax.random.key_data(array) if is_key else array
+
+
+class Jax(Library):
+    def __init__(self) -> None:
+        super().__init__("jax", jnp)
+        self.graph_route = Route("graph", jnp, JaxBackend(self.widened))
+
+    def device(self, array: Any) -> Any:
+        devices = () if isinstance(array, jax.core.Tracer) else array.devices()
+        return next(iter(devices)) if len(devices) == 1 else None
+
+    def available(self, dtype: Any) -> Any:
+        return jax.dtypes.canonicalize_dtype(dtype)
+
+    def stop_gradient(self, array: Any) -> Any:
+        return jax.lax.stop_gradient(array)
+
+    def widened(self, array: Any) -> Any:
+        return array.astype(self.default_float())
+
+    def to_host(self, name: str, array: Any) -> Any:
+        array = with_values(without_key(array))
+        if isinstance(array, jax.core.Tracer):
+            raise self._traced_error(name, "jax.jit or jax.vmap")
+        host = np.asarray(array)
+        return host.astype(np.float32) if host.dtype.kind == "V" else host  # bfloat16 and the like
+
+    def from_host(self, array: Any, device: Any) -> Any:
+        return jax.device_put(array, device)  # `asarray` would compile for each new shape
+
+    def route(self, arrays: Sequence[Any], device: Any, capability: Capability) -> Route:
+        if capability.traced and any(map(lacks_values, arrays)):
+            return self.graph_route
+        return super().route(arrays, device, capability)
+
+
+JAX = Jax()

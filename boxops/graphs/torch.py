@@ -1,0 +1,153 @@
+"""The selection functions as torch operators, such as `boxops::nms`, which run the same kernels.
+
+All have one schema: the parts of a `Template` in, and a list of tensors out.
+"""
+
+import functools
+import importlib
+import inspect
+import operator
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+import torch
+
+from boxops._dispatch import torch_internals
+from boxops._dispatch.capabilities import BY_FUNCTION, CAPABILITIES
+from boxops._dispatch.route import map_arrays
+from boxops._dispatch.wrappers import Match, rewrap, unwrap
+from boxops.detections import Detections
+
+from . import _onnx
+from ._host import blank_result
+from ._templates import Template, filled
+
+__all__: list[str] = []
+
+_SCHEMA = "(str text, Tensor[] tensors, float[] floats, SymInt[] integers) -> Tensor[]"
+_KINDS = tuple, Match, Detections, list  # of results other than one array
+_FIELDS = 6  # of `Detections`, without masks
+
+
+def in_graph(name: str, function: Callable[..., Any], arguments: Any, keywords: Any) -> Any:
+    """Call a selection function while torch compiles or exports."""
+    # Masks live on the host, and an operator must give the same result each time.
+    if (
+        name in _OPERATORS
+        and keywords.get("prototypes") is None
+        and keywords.get("seed", 0) is not None
+    ):
+        call = Template((arguments, keywords))
+        if call.is_whole and call.tensors:
+            if torch.onnx.is_in_onnx_export():
+                return _onnx.translated(name, function, arguments, keywords)
+            tensors = [each.detach() for each in call.tensors]
+            return _rebuilt(_OPERATORS[name](call.text, tensors, call.floats, call.integers))
+    return torch.compiler.disable(function)(*arguments, **keywords)
+
+
+def _flattened(result: Any, nothing: Callable[[tuple[int, ...]], Any]) -> list[Any]:
+    """An empty tensor whose shape tells the kind of result, then its arrays. None has no axes."""
+    if type(result) not in _KINDS:
+        return [nothing((0, len(_KINDS))), result]
+    arrays = result
+    if not isinstance(result, tuple):
+        images = result if type(result) is list else [result]
+        arrays = [getattr(each, name) for each in images for name in each.__match_args__[:_FIELDS]]
+    kind = nothing((0, _KINDS.index(type(result))))
+    return [kind, *(nothing(()) if each is None else each for each in arrays)]
+
+
+def _rebuilt(tensors: list[Any]) -> Any:
+    place, arrays = tensors[0].shape[1], [each if each.ndim else None for each in tensors[1:]]
+    if place == len(_KINDS):
+        return arrays[0]
+    if (kind := _KINDS[place]) is tuple:
+        return tuple(arrays)
+    if kind is list:
+        return [Detections(*arrays[at : at + _FIELDS]) for at in range(0, len(arrays), _FIELDS)]
+    return kind(*arrays)
+
+
+@torch.compiler.disable  # past a graph break, it would be traced as any Python is
+def _run(function: Callable[..., Any], text: str, tensors: list[Any], *numbers: Any) -> list[Any]:
+    arguments, keywords = filled(text, tensors, *numbers)
+    results = _flattened(function(*arguments, **keywords), tensors[0].new_zeros)
+    # An operator's results may share no memory, and compiled code counts on their layout.
+    return [each.clone(memory_format=torch.contiguous_format) for each in results]
+
+
+def _fake(function: Callable[..., Any], text: str, tensors: list[Any], *numbers: Any) -> list[Any]:
+    """Results of the right shapes, from a call on blanks and the symbols of the input."""
+    capability = BY_FUNCTION[function.__name__]
+    integers = [torch_internals.example_size(each) for each in numbers[1]]
+    arguments, keywords = filled(text, tensors, numbers[0], integers)
+    given = dict(inspect.signature(function).bind(*arguments, **keywords).arguments)
+    given |= given.pop("options", {})
+    is_head, varies = ".heads." in function.__module__, capability.rows == "kept"
+    if given.get("padded"):
+        varies = False
+        arguments, keywords = filled(text, tensors, *numbers)
+        rows = keywords.get("max_detections" if is_head else "max_output")
+    elif varies:  # asked for first, as this is where `torch.compile` breaks the graph if it may
+        rows = torch.library.get_ctx().new_dynamic_size()
+    else:
+        name = next(each for each in ("anchors", "pred_boxes", "match") if each in given)
+        rows = np.shape(unwrap(given[name]))[-1 if name == "match" else -2]
+    if is_head and varies:
+        given |= {"padded": True, "max_detections": 1}
+    is_double = torch.get_default_dtype() is torch.float64
+    result = blank_result(function, given, _map_tensors, is_double, is_blind=is_head)
+
+    blanks = [each for each in _flattened(result, np.zeros)[1:] if each.ndim]
+    batch_axes = int(min(each.ndim for each in blanks) > 1)
+    images = blanks[0].shape[:batch_axes]
+    sources = [unwrap(given[name]) for name in capability.image_axes if name in given]
+    for source in *sources, *torch_internals.tree_leaves([*map(unwrap, given.values())]):
+        if batch_axes and isinstance(source, torch.Tensor | list | tuple):
+            is_batch = isinstance(source, torch.Tensor) and source.ndim > 1
+            images = source.shape[:1] if is_batch else images
+            break
+
+    def fake(blank: Any, leading: Any, rows: Any) -> Any:
+        if capability.rows == "anchors":  # offsets have four numbers for each
+            rows = rows * (blank.shape[batch_axes] // max(torch_internals.example_size(rows), 1))
+        shape = *leading, rows, *blank.shape[batch_axes + 1 :]
+        return tensors[0].new_empty(shape, dtype=getattr(torch, blank.dtype.name))
+
+    def shaped(leading: Any, rows: Any) -> Any:
+        return map_arrays(lambda blank: fake(blank, leading, rows), result)
+
+    if varies and batch_axes:
+        further = [torch.library.get_ctx().new_dynamic_size() for _ in range(images[0] - 1)]
+        return _flattened([shaped((), each) for each in (rows, *further)], tensors[0].new_empty)
+    return _flattened(shaped(images, rows), tensors[0].new_empty)
+
+
+def _map_tensors(make: Callable[[Any, Any], Any], value: Any) -> Any:
+    array = unwrap(value)
+    if isinstance(array, torch.Tensor):
+        dtype = "float32" if array.dtype is torch.bfloat16 else str(array.dtype).partition(".")[2]
+        return rewrap(value, make([*map(torch_internals.example_size, array.shape)], dtype))
+    if isinstance(value, dict):
+        return {key: _map_tensors(make, each) for key, each in value.items()}
+    if isinstance(value, list | tuple):
+        return [_map_tensors(make, each) for each in value]
+    return value
+
+
+def _define(path: str) -> Any:
+    function = operator.attrgetter(path)(importlib.import_module("boxops"))
+    name = path.replace(".", "_")
+    torch.library.define(f"boxops::{name}", _SCHEMA)
+    torch.library.impl(f"boxops::{name}", "default", functools.partial(_run, function))
+    torch.library.register_fake(f"boxops::{name}", functools.partial(_fake, function))
+    return getattr(torch.ops.boxops, name).default
+
+
+_OPERATORS = {
+    path.rpartition(".")[2]: _define(path) for path, row in CAPABILITIES.items() if row.rows
+}
+torch.export.register_dataclass(Detections, serialized_type_name="boxops.Detections")
+torch_internals.register_namedtuple(Match, serialized_type_name="boxops.Match")
