@@ -28,7 +28,8 @@ from .multibox import (
     offset_inverse,
 )
 from .plot import bbox_to_rect, show_bboxes
-from .runtime import get_num_threads, set_num_threads, warmup
+from .runtime.threads import get_num_threads, set_num_threads
+from .runtime.warming import warmup
 from .suppression.greedy import batched_nms, nms
 from .suppression.soft import matrix_nms, soft_nms
 from .suppression.weighted import weighted_boxes_fusion, weighted_nms

@@ -7,7 +7,9 @@ import numpy as np
 import pytest
 from hypothesis import HealthCheck, settings
 
-from .libraries import LIBRARIES, need
+from boxops._backends.plain import PlainBackend
+
+from .libraries import LIBRARIES, NO_JIT, need
 
 os.environ.setdefault("MPLBACKEND", "Agg")
 os.environ |= {"YOLO_OFFLINE": "true", "ORT_DISABLE_TELEMETRY": "1"}
@@ -29,10 +31,17 @@ def pytest_runtest_call():
     """With `BOXOPS_JIT=0`, a test ends as skipped where it reaches a function that needs Numba."""
     try:
         return (yield)
-    except (RuntimeError, AssertionError) as error:
-        if os.environ.get("BOXOPS_JIT") == "0" and "needs Numba" in str(error):
+    except AssertionError as error:  # about another process, or an example in the manual
+        if NO_JIT and "this function needs Numba:" in str(error):
             pytest.skip("needs Numba")
         raise
+
+
+if NO_JIT:  # at once, or hypothesis would first shrink the case
+    refuse = PlainBackend.__getattr__
+    PlainBackend.__getattr__ = lambda self, name: (
+        refuse(self, name) if name[0] == "_" else pytest.skip("this function needs Numba:")
+    )
 
 
 # The others are slow to import, or compile or check each operation.

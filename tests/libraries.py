@@ -9,6 +9,9 @@ from dataclasses import dataclass
 import numpy as np
 import pytest
 
+NO_JIT = os.environ.get("BOXOPS_JIT") == "0"
+needs_numba = pytest.mark.skipif(NO_JIT, reason="needs Numba")
+
 
 def need(module):
     """Import an optional module. Without it a test is skipped, or fails where all are required."""

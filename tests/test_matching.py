@@ -8,6 +8,7 @@ from hypothesis import strategies as st
 import boxops
 
 from . import reference, samples
+from .libraries import needs_numba
 
 assign = boxops.assign_anchor_to_bbox
 
@@ -61,6 +62,7 @@ def test_the_loser_of_an_anchor_takes_its_next_best(xp):
     assert xp.call(assign, objects, anchors).tolist() == [1, 0, -1]
 
 
+@needs_numba
 def test_two_million_anchors_need_no_matrix(random):
     anchors = boxops.multibox_prior((561, 728), [0.75, 0.5, 0.25], [1, 2, 0.5])[0]
     chosen = np.sort(random.choice(len(anchors), 300, replace=False))

@@ -18,6 +18,7 @@ import boxops
 from boxops._backends import threadpool
 
 from . import samples
+from .libraries import needs_numba
 
 ROOT = Path(boxops.__file__).parent.parent
 NMS = "import boxops; print(boxops.nms([[0, 0, 2, 2]] * 2, [1, 2], 0.5))"
@@ -177,6 +178,7 @@ def test_a_fork_waits_for_numbas_compiler_lock():
     assert run(code) == "7"
 
 
+@needs_numba
 def test_a_cache_that_cannot_save_only_costs_a_compile(tmp_path):
     broken = "import numba.core.compiler; numba.core.compiler.CompileResult._reduce = None\n"
     code = "import boxops; print(boxops.box_area([0, 0, 2, 3]))"

@@ -8,6 +8,7 @@ from boxops._backends.cpu.nms import NO_CLASSES, bitsets, prefilter, scan, tree
 from boxops._backends.cpu.spatial.shapes import shapes_of
 
 from . import reference, samples
+from .libraries import needs_numba
 
 # Each side of every size at which a kernel, a table or the depth of the tree changes.
 EDGES = [8, 64, scan.MAX_BOXES, 512, 1024]
@@ -129,6 +130,7 @@ def test_float64_distance_iou_is_never_rounded_to_float32(random):
     assert boxops.nms(boxes * 2.0**-90, scores, 0.1, metric="diou").tolist() == expected
 
 
+@needs_numba
 def test_a_chain_of_suppression_through_a_million_boxes():
     count = 1_000_000
     boxes = samples.LAYOUTS["chain"](None, count)

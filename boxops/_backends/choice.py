@@ -3,6 +3,7 @@
 import functools
 import importlib
 import os
+from types import ModuleType
 from typing import Any
 
 from . import threadpool
@@ -20,3 +21,7 @@ def cpu_backend() -> Any:
                 if error.name not in ("numba", "llvmlite"):
                     raise
         return importlib.import_module("boxops._backends.plain").BACKEND
+
+
+def has_kernels() -> bool:
+    return isinstance(cpu_backend(), ModuleType)

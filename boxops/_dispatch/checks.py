@@ -46,7 +46,9 @@ def count(name: str, value: Any, low: int = 0) -> int:
 
 def numbers(name: str, values: Any) -> list[float]:
     """One number, or a sequence or array of them."""
-    if not isinstance(values, list | tuple):
+    if type(values) in (int, float):
+        values = [values]
+    elif not isinstance(values, list | tuple):
         values = host_copy(name, values).reshape(-1).tolist()
     return [number(name, value) for value in values]
 

@@ -1,0 +1,1 @@
+"""Threads, and compiling ahead of the first call."""
