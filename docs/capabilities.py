@@ -9,11 +9,17 @@ INTRODUCTION = """\
 
 *Geometry* is arithmetic on whole arrays. A *selection* function branches on values. The
 [backends](backends.md) page says where each kind runs for each kind of array. Rotated boxes have no
-CUDA kernels. For the last column, see [Dask](scenes.md#dask).
+CUDA kernels. For the last columns, see [compiled graphs](graphs.md) and [Dask](scenes.md#dask).
 
-| functions | kind | `fmt` | batch | gradient | CUDA kernels | Dask |
-| --- | --- | --- | --- | --- | --- | --- |
+| functions | kind | `fmt` | batch | gradient | CUDA kernels | torch graphs | JAX graphs | Dask |
+| --- | --- | --- | --- | --- | --- | --- | --- | --- |
 """
+
+
+def in_jax(row):
+    if row.traced or not row.needs_values:
+        return "if padded" if row.rows == "kept" else "yes"
+    return "callback" if row.rows == "anchors" else ""
 
 
 def cells(row):
@@ -21,6 +27,8 @@ def cells(row):
         "selection" if row.needs_values else "geometry",
         {(): "", UPRIGHT: "upright", ANY_FORMAT: "any"}[row.formats],
         *("yes" * has for has in (row.batch, row.gradient, row.cuda)),
+        "yes" if not row.needs_values else "operator" if row.rows else "",
+        in_jax(row),
         "lazy" if row.lazy else "lazy for a batch" if row.image_axes else "computed",
     )
 

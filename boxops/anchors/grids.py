@@ -166,7 +166,7 @@ def _each_level(name: str, values: Any, levels: Sequence[Any]) -> list[list[floa
 
 def _ratios(ratios: Any, levels: Sequence[Any]) -> list[list[float]]:
     first = ratios[0] if hasattr(ratios, "__len__") and len(ratios) else None
-    is_nested = isinstance(first, list | tuple | range) or getattr(first, "ndim", 0)
+    is_nested = isinstance(first, list | tuple | range) or getattr(first, "ndim", 0) > 0
     return _each_level("ratios", ratios if is_nested else [ratios] * len(levels), levels)
 
 

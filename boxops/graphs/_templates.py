@@ -28,8 +28,8 @@ class Template:
 
     def __init__(self, value: Any) -> None:
         self.tensors: list[Any] = []
-        self.floats: list[float] = []
-        self.integers: list[int] = []
+        self.floats: list[Any] = []
+        self.integers: list[Any] = []
         self.is_whole = True
         self.text = self._written(value)
 

@@ -26,7 +26,7 @@ from ._templates import Template, filled
 __all__: list[str] = []
 
 _SCHEMA = "(str text, Tensor[] tensors, float[] floats, SymInt[] integers) -> Tensor[]"
-_KINDS = tuple, Match, Detections, list  # of results other than one array
+_KINDS: Any = tuple, Match, Detections, list  # of results other than one array
 _FIELDS = 6  # of `Detections`, without masks
 
 
@@ -106,8 +106,8 @@ def _fake(function: Callable[..., Any], text: str, tensors: list[Any], *numbers:
     sources = [unwrap(given[name]) for name in capability.image_axes if name in given]
     for source in *sources, *torch_internals.tree_leaves([*map(unwrap, given.values())]):
         if batch_axes and isinstance(source, torch.Tensor | list | tuple):
-            is_batch = isinstance(source, torch.Tensor) and source.ndim > 1
-            images = source.shape[:1] if is_batch else images
+            if isinstance(source, torch.Tensor) and source.ndim > 1:
+                images = source.shape[:1]
             break
 
     def fake(blank: Any, leading: Any, rows: Any) -> Any:

@@ -75,7 +75,7 @@ def end_to_end(
         width = head.values.shape[2]
         if width < 6 or (fmt == "cxcywhr" and width != 7):
             raise head.error("(N, 7)" if fmt == "cxcywhr" else "(N, 6 + E)", f"; {_NOT_FINAL}")
-        found = passing(route, settings, _SCORES, head.columns(4, 5), labels=head.columns(5, 6))
+        found = passing(route, settings, _SCORES, head.columns(4, 5), None, head.columns(5, 6))
         rows = head.columns(0, 6).on_host()
         _check_classes(head, rows[rows[..., 4] > 0, 5])
         if fmt == "cxcywhr" or (fmt is None and width == 7 and maps is None):

@@ -20,8 +20,8 @@ from .pipeline import THINNEST, Passing
 from .scores import Scoring, class_columns, exact_scores
 
 
-def passing(route: Route, *arguments: Any, labels: Output | None = None) -> Passing:
-    return (AllRows if route.kind == "graph" else Passing)(route, *arguments, labels=labels)
+def passing(route: Route, *arguments: Any) -> Passing:
+    return (AllRows if route.kind == "graph" else Passing)(route, *arguments)
 
 
 class AllRows(Passing):
