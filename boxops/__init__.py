@@ -14,6 +14,7 @@ from .boxes.losses import complete_box_iou_loss, distance_box_iou_loss, generali
 from .boxes.masks import Masks
 from .boxes.resize import Resize
 from .boxes.sparse import overlapping_pairs
+from .boxes.transforms import denormalize_boxes, normalize_boxes, transform_boxes
 from .coding.distances import decode_distances, dfl_decode, dfl_targets, encode_distances
 from .coding.offsets import decode_boxes, encode_boxes
 from .detections import Detections
@@ -61,6 +62,7 @@ __all__ = [
     "complete_box_iou_loss",
     "decode_boxes",
     "decode_distances",
+    "denormalize_boxes",
     "dfl_decode",
     "dfl_targets",
     "distance_box_iou",
@@ -88,6 +90,7 @@ __all__ = [
     "multibox_prior",
     "multibox_target",
     "nms",
+    "normalize_boxes",
     "offset_boxes",
     "offset_inverse",
     "overlapping_pairs",
@@ -98,6 +101,7 @@ __all__ = [
     "soft_nms",
     "ssd_anchors",
     "tile_grid",
+    "transform_boxes",
     "warmup",
     "weighted_boxes_fusion",
     "weighted_nms",

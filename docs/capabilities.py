@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from boxops._dispatch.capabilities import ANY_FORMAT, CAPABILITIES, UPRIGHT
+from boxops._dispatch.capabilities import ANY_FORMAT, CAPABILITIES, UPRIGHT, WITHOUT_ANGLES
 
 INTRODUCTION = """\
 # What each function takes, and where it runs
@@ -19,7 +19,9 @@ CUDA kernels. For the last column, see [Dask](scenes.md#dask).
 def cells(row):
     return (
         "selection" if row.needs_values else "geometry",
-        {(): "", UPRIGHT: "upright", ANY_FORMAT: "any"}[row.formats],
+        {(): "", UPRIGHT: "upright", WITHOUT_ANGLES: "without angles", ANY_FORMAT: "any"}[
+            row.formats
+        ],
         *("yes" * has for has in (row.batch, row.gradient, row.cuda)),
         "lazy" if row.lazy else "lazy for a batch" if row.image_axes else "computed",
     )

@@ -25,6 +25,9 @@ WITH_FMT = [
 GIVE_BOXES = {  # and which part of the result they are
     "clip_boxes_to_image": 0,
     "to_image": 0,
+    "transform_boxes": 0,
+    "normalize_boxes": 0,
+    "denormalize_boxes": 0,
     "decode_boxes": 0,
     "decode_distances": 0,
     "match_targets": 1,

@@ -7,6 +7,7 @@ from boxops._formulas.formats import FORMATS
 from boxops._formulas.rotation import ROTATED_FORMATS
 
 UPRIGHT, ANY_FORMAT = tuple(FORMATS), (*FORMATS, *ROTATED_FORMATS)
+WITHOUT_ANGLES = (*UPRIGHT, "xyxyxyxy")
 
 
 @dataclass(frozen=True, eq=False)
@@ -37,8 +38,9 @@ _UPRIGHT_ON_HOST = replace(_ON_HOST, formats=UPRIGHT)
 
 # fmt: off
 _ROWS = {
-    "box_area box_convert box_iou box_ioa Resize.to_input Resize.to_image":
+    "box_area box_convert box_iou box_ioa Resize.to_input Resize.to_image transform_boxes":
         replace(_GEOMETRY, formats=ANY_FORMAT),
+    "normalize_boxes denormalize_boxes": replace(_GEOMETRY, formats=WITHOUT_ANGLES),
     "box_hull": replace(_GEOMETRY, formats=ANY_FORMAT, cuda=False),
     "generalized_box_iou distance_box_iou complete_box_iou generalized_box_iou_loss "
     "distance_box_iou_loss complete_box_iou_loss clip_boxes_to_image encode_boxes decode_boxes "

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import Any, Literal
 
@@ -15,7 +16,8 @@ from boxops._formulas import basics
 from .formats import box_convert
 
 _OPENCV_TYPES = "uint8", "uint16", "int16", "float32", "float64"
-_COORDINATES = Signature("to_image", {"coordinates": replace(specs.NUMBERS, reads_spaced=True)})
+COORDINATES = replace(specs.NUMBERS, reads_spaced=True)
+_RESIZE = Signature("to_image", {"coordinates": COORDINATES})
 
 
 @dataclass(frozen=True, init=False)
@@ -196,30 +198,46 @@ def rescale_rotated(xp: Any, boxes: Array, constants: tuple[float, ...]) -> Arra
 
 def _map(coordinates: Array, constants: tuple[float, ...], fmt: Format) -> Array:
     def rescale(route: Route, values: Array) -> Array:
-        xp, width = route.xp, checks.ROW_LENGTHS[fmt]
-        values = xp.reshape(values, (0, width)) if tuple(values.shape) == (0,) else values
-        if tuple(values.shape[-1:]) in ((2,), (3,)) and fmt == "xyxy":
-            return rescale_points(xp, values, constants)
-        if tuple(values.shape[-1:]) != (width,):
-            hint = '; for rotated boxes pass fmt="cxcywhr", and of label rows only the boxes' * (
-                tuple(values.shape[-1:]) == (5,)
-            )
-            raise shape_error(
-                "coordinates",
-                f"(..., {width})" + ", (..., 2) or (..., 3)" * (fmt == "xyxy"),
-                values.shape,
-                hint,
-            )
-        if width == 4:
-            corners = route.to_xyxy(values, fmt)
-            return route.from_xyxy(
-                route.backend.map_boxes(basics.rescale, (corners,), constants, values.shape), fmt
-            )
-        if width == 8:
-            points = xp.reshape(values, (*values.shape[:-1], 4, 2))
-            return xp.reshape(rescale_points(xp, points, constants), values.shape)
-        return box_convert(
-            rescale_rotated(xp, box_convert(values, fmt, "cxcywhr"), constants), "cxcywhr", fmt
+        return map_coordinates(
+            route,
+            "coordinates",
+            values,
+            fmt,
+            lambda boxes: route.backend.map_boxes(basics.rescale, (boxes,), constants, boxes.shape),
+            lambda points: rescale_points(route.xp, points, constants),
+            lambda rotated: rescale_rotated(route.xp, rotated, constants),
         )
 
-    return _COORDINATES.in_format(fmt).run(rescale, coordinates)
+    return _RESIZE.in_format(fmt).run(rescale, coordinates)
+
+
+def map_coordinates(
+    route: Route,
+    name: str,
+    values: Array,
+    fmt: Format,
+    move_boxes: Callable[[Array], Array],
+    move_points: Callable[[Array], Array],
+    move_rotated: Callable[[Array], Array] | None = None,
+    layout: Format | None = None,
+) -> Array:
+    """Move boxes of any format, or points, by functions of xyxy, of points and of cxcywhr.
+
+    Without the last, rotated boxes go by their corners. `layout` overrides an upright `fmt`.
+    """
+    xp, width, shape = route.xp, checks.ROW_LENGTHS[fmt], tuple(values.shape)
+    if shape == (0,):
+        values, shape = xp.reshape(values, (0, width)), (0, width)
+    if shape[-1:] != (width,):
+        if shape[-1:] in ((2,), (3,)) and fmt == "xyxy":
+            return move_points(values)
+        hint = '; for rotated boxes pass fmt="cxcywhr", and of label rows only the boxes'
+        expected = f"(..., {width})" + ", (..., 2) or (..., 3)" * (fmt == "xyxy")
+        raise shape_error(name, expected, shape, hint * (shape[-1:] == (5,)))
+    if width == 4:
+        return route.from_xyxy(move_boxes(route.to_xyxy(values, layout or fmt)), layout or fmt)
+    if width == 5 and move_rotated:
+        return box_convert(move_rotated(box_convert(values, fmt, "cxcywhr")), "cxcywhr", fmt)
+    corners = values if width == 8 else box_convert(values, fmt, "xyxyxyxy")
+    corners = xp.reshape(move_points(xp.reshape(corners, (*shape[:-1], 4, 2))), corners.shape)
+    return corners if width == 8 else box_convert(corners, "xyxyxyxy", fmt)

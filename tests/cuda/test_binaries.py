@@ -9,7 +9,7 @@ from unittest import mock
 import numpy as np
 import pytest
 
-from boxops._formulas import basics, coding
+from boxops._formulas import basics, coding, warps
 from boxops._formulas.formats import CONVERSIONS
 from boxops._formulas.overlap import MEASURES
 
@@ -36,6 +36,8 @@ def launch_everything(backend, dtype):
     backend.anchor_grid(boxes[0], boxes[0], boxes)
     backend.map_boxes(basics.rescale, (boxes,), (1.0,) * 4, (2, 4))
     backend.map_boxes(basics.rescale_and_clip, (boxes,), (1.0,) * 6, (2, 4))
+    for formula, count in (warps.divided, 2), (warps.affine, 6), (warps.perspective, 9):
+        backend.map_boxes(formula, (boxes,), (1.0,) * count, (2, 4))
     backend.map_boxes(coding.decode_distances, (boxes, boxes), (), (2, 4))
     for metric in "iou", "diou", "ios":
         backend.nms(boxes, np.ones(2, dtype), None, 0.5, 0.0, 2, metric)

@@ -13,7 +13,7 @@ from boxops._formulas.overlap import Measure, intersection
 from .compiler import Flat, V, box_at, device_rawkernel, kernel, on_device, thread_number
 
 ROWS_PER_THREAD = 16  # of a matrix, over which a thread spreads the cost of finding its column
-MAX_CONSTANTS = 6
+MAX_CONSTANTS = 9
 
 
 @kernel
@@ -26,13 +26,15 @@ def _map_rows(
     # fmt: off
     @device_rawkernel
     def apply(a: V, b: V, c: V, d: V, e: V, f: V, g: V, h: V,
-              k0: V, k1: V, k2: V, k3: V, k4: V, k5: V) -> V:
+              k0: V, k1: V, k2: V, k3: V, k4: V, k5: V, k6: V, k7: V, k8: V) -> V:
         if not paired and constants == 0:
             return compute(a, b, c, d)
         elif not paired and constants == 2:
             return compute(a, b, c, d, k0, k1)
         elif not paired and constants == 4:
             return compute(a, b, c, d, k0, k1, k2, k3)
+        elif not paired and constants == 9:
+            return compute(a, b, c, d, k0, k1, k2, k3, k4, k5, k6, k7, k8)
         elif not paired:
             return compute(a, b, c, d, k0, k1, k2, k3, k4, k5)
         elif constants == 0:
@@ -45,13 +47,13 @@ def _map_rows(
             return compute(a, b, c, d, e, f, g, h, k0, k1, k2, k3, k4, k5)
 
     def map_rows(first: Flat, second: Flat, out: Flat,
-                 k0: V, k1: V, k2: V, k3: V, k4: V, k5: V) -> None:
+                 k0: V, k1: V, k2: V, k3: V, k4: V, k5: V, k6: V, k7: V, k8: V) -> None:
         row = thread_number()
         if row * width >= out.size:
             return
         a, b, c, d = box_at(first, 4 * row % first.size)
         e, f, g, h = box_at(second, 4 * row % second.size)
-        result = apply(a, b, c, d, e, f, g, h, k0, k1, k2, k3, k4, k5)
+        result = apply(a, b, c, d, e, f, g, h, k0, k1, k2, k3, k4, k5, k6, k7, k8)
         if width == 1:
             out[row] = result
         else:
