@@ -12,6 +12,7 @@ from .boxes.geometry import box_area, clip_boxes_to_image, masks_to_boxes, remov
 from .boxes.iou import box_ioa, box_iou, complete_box_iou, distance_box_iou, generalized_box_iou
 from .boxes.losses import complete_box_iou_loss, distance_box_iou_loss, generalized_box_iou_loss
 from .boxes.masks import Masks
+from .boxes.pairing import match_boxes
 from .boxes.resize import Resize
 from .boxes.sparse import overlapping_pairs
 from .boxes.transforms import denormalize_boxes, normalize_boxes, transform_boxes
@@ -79,6 +80,7 @@ __all__ = [
     "kmeans_anchors",
     "masks_to_boxes",
     "match_atss",
+    "match_boxes",
     "match_hungarian",
     "match_max_iou",
     "match_simota",

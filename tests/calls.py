@@ -63,6 +63,7 @@ SELECTION = {
 }
 ON_HOST = {
     boxops.match_atss: (OTHERS, BOXES, (8, 4)),
+    boxops.match_boxes: (BOXES, OTHERS, 0.1),
     boxops.match_hungarian: HEAD,
     boxops.match_simota: (*HEAD, POINTS, 4),
     boxops.match_task_aligned: (*HEAD, POINTS),

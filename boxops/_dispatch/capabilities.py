@@ -63,7 +63,7 @@ _ROWS = {
     "sample_balanced heads.select dropin.non_max_suppression": replace(_SELECTION, batch=True),
     "soft_nms matrix_nms weighted_nms weighted_boxes_fusion": _UPRIGHT_ON_HOST,
     "anchor_coverage": replace(_UPRIGHT_ON_HOST, batch=True),
-    "overlapping_pairs": replace(_ON_HOST, formats=ANY_FORMAT),
+    "overlapping_pairs match_boxes": replace(_ON_HOST, formats=ANY_FORMAT),
     "kmeans_anchors merge_tiles dropin.NMSBoxes dropin.NMSBoxesBatched": _ON_HOST,
     "dropin.onnx_nms": replace(_ON_HOST, batch=True),
     "heads.yolox heads.yolov8_obb": _head(output=3),

@@ -5,7 +5,7 @@ from __future__ import annotations
 import functools
 import math
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
@@ -65,18 +65,29 @@ def overlapping_pairs(
 
 
 def pairs_above(
-    backend: Backend, first: Array, second: Array, threshold: float, fmt: Format
+    backend: Backend,
+    first: Array,
+    second: Array,
+    threshold: float,
+    fmt: Format,
+    classes: Sequence[Array] = (),
 ) -> Any:
+    """With the `classes` of both sets, only the pairs within a class."""
     shapes, entries = [backend.shapes_of(first, fmt)], len(first) * len(second)
     shapes.append(shapes[0] if second is first else backend.shapes_of(second, fmt))
     if not all(validation.in_range(each.hulls) for each in shapes[second is first :]):
         return None
     if entries <= DENSE_ENTRIES:
         matrix = box_iou(first, second, fmt).ravel()
-        places = np.flatnonzero(matrix > threshold)
+        above = matrix > threshold
+        places = np.flatnonzero(above & np.equal.outer(*classes).ravel() if classes else above)
         return *np.divmod(places, max(len(second), 1)), matrix[places]
+    if classes:
+        shapes = [each._replace(classes=own) for each, own in zip(shapes, classes, strict=True)]
     search = functools.partial(backend.search_pairs, "iou", shapes[0], shapes[1], threshold)
-    foresee = functools.cache(lambda: _surely_too_many(first, second, threshold, fmt))
+    foresee = functools.cache(
+        lambda: not classes and _surely_too_many(first, second, threshold, fmt)
+    )
     batches = _batches(search, lambda pairs: backend.as_runs(pairs, first.dtype), entries, foresee)
     return tuple(backend.in_row_order(batches, len(first), first.dtype))
 

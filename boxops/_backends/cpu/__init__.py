@@ -31,5 +31,6 @@ from .prototypes import assemble_masks
 from .ranking import rank
 from .screening import are_probabilities, screen, take_rows
 from .spatial.groups import join
+from .spatial.pairing import best_pairs, few_pairs, greedy_pairs
 from .spatial.shapes import shapes_of
 from .spatial.sparse import as_runs, in_row_order, search_pairs
