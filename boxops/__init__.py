@@ -4,7 +4,7 @@ from . import dropin, heads
 from ._dispatch.wrappers import Match
 from .anchors.fitting import Coverage, anchor_coverage, kmeans_anchors
 from .anchors.grids import anchor_points, grid_anchors, ssd_anchors
-from .assign.by_anchor import BACKGROUND, IGNORE, match_atss, match_max_iou
+from .assign.by_anchor import BACKGROUND, IGNORE, match_atss, match_fcos, match_max_iou
 from .assign.by_prediction import match_hungarian, match_simota, match_task_aligned
 from .assign.targets import hard_negatives, match_targets, sample_balanced
 from .boxes.formats import box_convert, box_hull
@@ -81,6 +81,7 @@ __all__ = [
     "masks_to_boxes",
     "match_atss",
     "match_boxes",
+    "match_fcos",
     "match_hungarian",
     "match_max_iou",
     "match_simota",

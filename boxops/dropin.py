@@ -6,6 +6,7 @@ differences.
 
 from __future__ import annotations
 
+import dataclasses
 import math
 from collections.abc import Sequence
 from typing import Any
@@ -17,6 +18,8 @@ from boxops._dispatch import Route, Signature, checks, raise_invalid, selection,
 from boxops._dispatch.annotations import Array, ArrayLike, ArrayT
 from boxops._formulas import basics
 from boxops._formulas.formats import CONVERSIONS
+from boxops.assign.by_prediction import match_task_aligned
+from boxops.boxes.iou import complete_box_iou
 from boxops.heads import outputs
 from boxops.heads.options import Settings
 from boxops.heads.outputs import Output, RawOutput
@@ -24,7 +27,7 @@ from boxops.heads.pipeline import FROM_CENTRES, Passing
 from boxops.heads.scores import Scoring
 from boxops.heads.yolo import with_angles
 
-__all__ = ["NMSBoxes", "NMSBoxesBatched", "non_max_suppression", "onnx_nms"]
+__all__ = ["NMSBoxes", "NMSBoxesBatched", "TaskAlignedAssigner", "non_max_suppression", "onnx_nms"]
 
 _CANDIDATES = {"bboxes": specs.BOX_LIST, "scores": specs.SCORES}
 _OPENCV = Signature("NMSBoxes", _CANDIDATES, same_length=True)
@@ -33,6 +36,19 @@ _OPENCV_BATCHED = Signature(
 )
 _ULTRALYTICS = outputs.signature("non_max_suppression", "prediction")
 _ONNX = Signature("onnx_nms", {"boxes": specs.NUMBERS, "scores": specs.OUTPUT})
+_ASSIGNER = Signature(
+    "TaskAlignedAssigner",
+    {
+        "pd_scores": dataclasses.replace(
+            specs.NUMBERS, expected="(B, A, C)", min_axes=3, max_axes=3
+        ),
+        "pd_bboxes": specs.BOX_SETS,
+        "anc_points": specs.POINT_LIST,
+        "gt_labels": specs.ArraySpec("score", "any"),
+        "gt_bboxes": specs.BOX_SETS,
+        "mask_gt": specs.ArraySpec("mask", "any"),
+    },
+)
 
 
 @selection
@@ -309,3 +325,118 @@ def _suppressed(
         columns = [each.boxes[:, :4], each.scores[:, None], labels[:, None], each.extras]
         results.append((xp.concat(columns, axis=1), each.indices))
     return results
+
+
+class TaskAlignedAssigner:
+    """ultralytics' `TaskAlignedAssigner`, for its loss: `criterion.assigner = ...`.
+
+    Call it with `pd_scores` `(B, A, C)`, `pd_bboxes` `(B, A, 4)`, `anc_points` `(A, 2)`,
+    `gt_labels` `(B, G, 1)`, `gt_bboxes` `(B, G, 4)` and `mask_gt` `(B, G, 1)`. It gives each
+    point's class `(B, A)`, box `(B, A, 4)` and target scores `(B, A, C)`, whether it is positive
+    `(B, A)`, and its object's row `(B, A)`. Background has the class, box and row of object 0.
+
+    Args:
+        topk: How many points an object takes at most.
+        num_classes: The C of the target scores.
+        alpha: The exponent of the score.
+        beta: The exponent of the complete IoU.
+        stride: Of each level. An object counts as at least as wide and high as the second.
+        eps: Added to an object's highest alignment before dividing by it.
+        topk2: If given, an object keeps only so many points once all conflicts are settled.
+
+    Example:
+        >>> from boxops import dropin
+        >>> assigner = dropin.TaskAlignedAssigner(topk=10, num_classes=1, alpha=0.5)
+        >>> head = [[[0.5], [0.5]]], [[[8, 0, 16, 8], [0, 0, 8, 9]]], [[12, 4], [4, 4]]
+        >>> assigner(*head, [[[0]]], [[[0, 0, 8, 8]]], [[[1]]])[3].tolist()
+        [[False, True]]
+    """
+
+    def __init__(
+        self,
+        topk: int = 13,
+        num_classes: int = 80,
+        alpha: float = 1.0,
+        beta: float = 6.0,
+        stride: Sequence[float] | None = None,
+        eps: float = 1e-9,
+        topk2: int | None = None,
+    ) -> None:
+        self.topk = checks.count("topk", topk, 1)
+        self.topk2 = checks.count("topk2", topk2 or topk, 1)
+        self.num_classes = checks.count("num_classes", num_classes, 1)
+        self.stride = checks.positive_numbers("stride", [8, 16, 32] if stride is None else stride)
+        self.alpha, self.beta, self.eps = alpha, beta, eps
+
+    @selection
+    def __call__(
+        self,
+        pd_scores: ArrayLike[ArrayT],
+        pd_bboxes: ArrayLike[ArrayT],
+        anc_points: ArrayLike[ArrayT],
+        gt_labels: ArrayLike[ArrayT],
+        gt_bboxes: ArrayLike[ArrayT],
+        mask_gt: ArrayLike[ArrayT],
+    ) -> tuple[ArrayT, ArrayT, ArrayT, ArrayT, ArrayT]:
+        given = pd_scores, pd_bboxes, anc_points, gt_labels, gt_bboxes, mask_gt
+        return _ASSIGNER.run(self._targets, *given)
+
+    forward = __call__
+
+    def _targets(
+        self,
+        route: Route,
+        scores: Array,
+        boxes: Array,
+        points: Array,
+        labels: Array,
+        truths: Array,
+        present: Array,
+    ) -> tuple[Array, ...]:
+        shape = images, _ = scores.shape[:2]
+        if truths.ndim != 3 or len(truths) != images:
+            raise shape_error("gt_bboxes", f"({images}, G, 4)", truths.shape)
+        for name, column in ("gt_labels", labels), ("mask_gt", present):
+            if column.shape != (*truths.shape[:2], 1):
+                raise shape_error(name, str((*truths.shape[:2], 1)), column.shape)
+        too_high = present & (labels >= self.num_classes)
+        validation.refuse("gt_labels", too_high, labels, f"num_classes is {self.num_classes}")
+        rows = np.concatenate([np.where(present, labels, -1), truths], 2, dtype=truths.dtype)
+        objects, quality = match_task_aligned(
+            *(rows, boxes, scores, points),
+            top_k=self.topk,
+            alpha=self.alpha,
+            beta=self.beta,
+            min_size=self.stride[:2][-1],
+            eps=self.eps,
+        )
+        count, positives = truths.shape[1], np.flatnonzero(objects >= 0)
+        first_rows, targets = np.arange(images)[:, None] * count, quality.take(positives)
+        if self.topk2 != self.topk:
+            owners = (objects + first_rows).take(positives)
+            pairs = truths.reshape(-1, 4)[owners], boxes.reshape(-1, 4)[positives]
+            kept, targets = _best_of_each(owners, targets, *pairs, self.topk2)
+            objects.put(np.delete(positives, kept), -1)
+            positives = positives[kept]
+        own_rows = np.maximum(objects, 0)
+        if count:
+            classes = np.maximum(labels, 0).astype(np.int64).take(places := own_rows + first_rows)
+            own_boxes = truths.reshape(-1, 4).take(places, axis=0)
+        else:
+            classes, own_boxes = np.full(shape, self.num_classes, np.int64), np.zeros_like(boxes)
+        target_scores = np.zeros(validation.result_shape((*shape, self.num_classes)), scores.dtype)
+        target_scores.put(positives * self.num_classes + classes.take(positives), targets)
+        return classes, own_boxes, target_scores, objects >= 0, own_rows
+
+
+def _best_of_each(
+    owners: Array, targets: Array, truths: Array, boxes: Array, count: int
+) -> tuple[Array, Array]:
+    """The places of each object's best points, and their targets scaled to their best IoU."""
+    order = np.lexsort((-targets, owners))
+    kept = order[np.arange(len(order)) - np.searchsorted(owners[order], owners[order]) < count]
+    fits = complete_box_iou(truths, boxes, aligned=True)
+    before, after = np.zeros((2, owners.max(initial=0) + 1), fits.dtype)
+    np.maximum.at(before, owners, fits)
+    np.maximum.at(after, owners[kept], fits[kept])
+    return kept, targets[kept] * after[owners[kept]] / before[owners[kept]]

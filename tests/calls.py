@@ -64,6 +64,7 @@ SELECTION = {
 ON_HOST = {
     boxops.match_atss: (OTHERS, BOXES, (8, 4)),
     boxops.match_boxes: (BOXES, OTHERS, 0.1),
+    boxops.match_fcos: (OTHERS, POINTS, 8),
     boxops.match_hungarian: HEAD,
     boxops.match_simota: (*HEAD, POINTS, 4),
     boxops.match_task_aligned: (*HEAD, POINTS),
@@ -158,7 +159,20 @@ def _merge(boxes, scores, labels):
     return scene.boxes, scene.labels, scene.indices
 
 
+def _task_aligned(scores, boxes, points, labels, truths, present):
+    given = scores, boxes, points, labels, truths, present
+    return dropin.TaskAlignedAssigner(3, 3, topk2=2)(*given)[:3]
+
+
 OTHER = {
+    _adapted(dropin.TaskAlignedAssigner, _task_aligned, "pd_scores"): (
+        HEAD[2][None],
+        BOXES[None],
+        POINTS,
+        LABELS[:1, :, :1].copy(),
+        LABELS[:1, :, 1:].copy(),
+        np.ones((1, 6, 1)),
+    ),
     boxops.hard_negatives: (OBJECTS, SCORES),
     _seeded(boxops.sample_balanced): (OBJECTS, 4),
     _seeded(boxops.kmeans_anchors): (SIZED[:, 2:].copy(), 2),
@@ -232,7 +246,7 @@ def computing_functions():
         "warmup",
         "from_metadata",
     }
-    return {boxops.Resize.to_image, boxops.Resize.to_input} | {
+    return {boxops.Resize.to_image, boxops.Resize.to_input, dropin.TaskAlignedAssigner} | {
         function
         for module in (boxops, heads, dropin)
         for name in set(module.__all__) - apart

@@ -55,7 +55,7 @@ _ROWS = {
     "multibox_target": _by_image(_UPRIGHT_SELECTION, labels=3),
     "multibox_detection": _by_image(_SELECTION, cls_probs=3, offset_preds=2),
     "match_max_iou": _by_image(_UPRIGHT_SELECTION, ground_truth=3, crowd=3),
-    "match_atss": _by_image(_UPRIGHT_ON_HOST, ground_truth=3, crowd=3),
+    "match_atss match_fcos": _by_image(_UPRIGHT_ON_HOST, ground_truth=3, crowd=3),
     "match_simota match_task_aligned match_hungarian":
         _by_image(_UPRIGHT_ON_HOST, labels=3, pred_boxes=3, pred_scores=3),
     "match_targets": _by_image(_UPRIGHT_SELECTION, match=2, labels=3),
@@ -65,7 +65,7 @@ _ROWS = {
     "anchor_coverage": replace(_UPRIGHT_ON_HOST, batch=True),
     "overlapping_pairs match_boxes": replace(_ON_HOST, formats=ANY_FORMAT),
     "kmeans_anchors merge_tiles dropin.NMSBoxes dropin.NMSBoxesBatched": _ON_HOST,
-    "dropin.onnx_nms": replace(_ON_HOST, batch=True),
+    "dropin.onnx_nms dropin.TaskAlignedAssigner": replace(_ON_HOST, batch=True),
     "heads.yolox heads.yolov8_obb": _head(output=3),
     "heads.yolov5 heads.yolov8 heads.end_to_end": _head(output=3, prototypes=4),
     "heads.yolov5_levels heads.yolov8_levels heads.scrfd heads.yunet":

@@ -25,6 +25,8 @@ _PADDED_ROWS = 2**15  # a list of images that would need more is worked through 
 class GroundTruth:
     rows: Array  # (B, G, 4) as xyxy, or (B, G, 5) with a class first that is -1 for padding
     batched: bool
+    start: int  # the place of its first image among all `count` of the call
+    count: int
 
     def as_given(self, batch: Array) -> Array:
         """A result without its batch axis, if the ground truth came without one."""
@@ -53,7 +55,7 @@ def run_with_ground_truth(
     `compute` gives arrays with a row of anchors for each image, which the first of `others` counts.
     If its result goes by object instead, `join_objects` makes one of the results for parts.
     """
-    parts = {name: _images(name, value) for name, value in truths.items()}
+    parts = {name: images_of(name, value) for name, value in truths.items()}
     named, values = (
         {name: each[0] for name, each in others.items()},
         [each[1] for each in others.values()],
@@ -94,7 +96,8 @@ def run_with_ground_truth(
             }
 
         def on_images(start: int, stop: int, given: dict[str, Array]) -> Any:
-            some = [_batch(route, each[start:stop], fmt, batched) for each in batches.values()]
+            rows = (_batch(route, each[start:stop], fmt) for each in batches.values())
+            some = [GroundTruth(each, batched, start, count) for each in rows]
             result = compute(route, *some, *given.values())
             if result is None:  # the signature then checks the other arrays
                 for name, truth in zip(batches, some, strict=True):
@@ -145,9 +148,9 @@ def _cuts(lists: Sequence[list[Array]], anchors: int) -> Iterator[int]:
                 yield image
 
 
-def _batch(route: Route, images: Any, fmt: str, batched: bool) -> GroundTruth:
+def _batch(route: Route, images: Any, fmt: str) -> Array:
     rows = _padded(route, images) if isinstance(images, list) else images
-    return GroundTruth(rows if fmt == "xyxy" else _as_xyxy(route, rows, fmt), batched)
+    return rows if fmt == "xyxy" else _as_xyxy(route, rows, fmt)
 
 
 def _as_xyxy(route: Route, rows: Array, fmt: str) -> Array:
@@ -155,7 +158,7 @@ def _as_xyxy(route: Route, rows: Array, fmt: str) -> Array:
     return route.xp.concat([rows[..., :-4], boxes], axis=-1)
 
 
-def _images(name: str, value: Any) -> dict[str, Any]:
+def images_of(name: str, value: Any) -> dict[str, Any]:
     """A list of images by their names in errors, or else the value under its own name."""
     value = column_items(name, value)
     if isinstance(value, list | tuple) and value:

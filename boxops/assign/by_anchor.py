@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import dataclasses
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -12,11 +13,14 @@ from boxops._dispatch import Route, checks, selection, specs
 from boxops._dispatch.annotations import Array, ArrayLike, ArrayT, UprightFormat
 from boxops._dispatch.wrappers import Match
 from boxops._formulas.overlap import IOA
+from boxops.coding.distances import as_cells
 
-from ._ground_truth import GroundTruth, run_with_ground_truth
+from ._ground_truth import GroundTruth, images_of, run_with_ground_truth
 
 BACKGROUND, IGNORE = -1, -2
 
+POINTS = dataclasses.replace(specs.POINT_LIST, expected="(A, 2)")
+_PROPOSALS = dataclasses.replace(specs.ANCHORS, expected="(A, 4) or (B, A, 4)")
 _CROWDS_AT_ONCE = 8
 
 
@@ -37,7 +41,8 @@ def match_max_iou(
     Args:
         ground_truth: `(G, 4)`, or `(G, 5)` with a class first. A batch is a list of such images;
             `(B, G, 5)`, padded with rows of negative class; or `(B, G, 4)`, padded with 0 or -1.
-        anchors: `(A, 4)` or `(1, A, 4)`.
+        anchors: `(A, 4)` or `(1, A, 4)` for all images. Or each image's own, such as the proposals
+            of a two-stage detector: `(B, A, 4)`, or a list of any lengths.
         high_threshold: An anchor gets its best object if their IoU is at least this.
         low_threshold: It is background if that IoU is below this, and ignored in between.
         low_quality: Also give its best object to each anchor that is, or ties for, the best anchor
@@ -47,7 +52,8 @@ def match_max_iou(
         fmt: The format of all boxes: ground truth, anchors and crowds.
 
     Returns:
-        A `Match` of `(A,)` or `(B, A)`, whose `quality` is each anchor's best IoU.
+        A `Match` of `(A,)` or `(B, A)`, whose `quality` is each anchor's best IoU. For a list of
+        anchors, A is the longest, and the rows of the others end in `IGNORE`.
 
     Example:
         >>> import boxops
@@ -61,7 +67,19 @@ def match_max_iou(
     def assign(route: Route, anchors: Array, rows: Array) -> Any:
         return route.backend.max_iou(anchors, rows, high, low, bool(low_quality))
 
-    return _match("match_max_iou", assign, ground_truth, anchors, crowd, crowd_threshold, fmt)
+    lists = images_of("anchors", anchors)
+    if len(lists) > 1:
+        given = {name: (specs.BOX_LIST, each) for name, each in lists.items()}
+    else:
+        given = {"anchors": (_PROPOSALS, anchors)}
+
+    def anchors_of(route: Route, first: Array, *others: Array) -> Any:
+        if others:
+            return [first, *others]
+        return checks.anchor_list(first) if first.ndim == 2 or len(first) == 1 else list(first)
+
+    regions = crowd, crowd_threshold
+    return _match("match_max_iou", assign, ground_truth, given, anchors_of, *regions, fmt)
 
 
 @selection
@@ -113,35 +131,125 @@ def match_atss(
             )
         return route.backend.atss(anchors, rows, edges, min(top_k, len(anchors)))
 
-    return _match("match_atss", assign, ground_truth, anchors, crowd, crowd_threshold, fmt)
+    def anchors_of(route: Route, anchors: Array) -> Array:
+        return checks.anchor_list(anchors)
+
+    given, regions = {"anchors": (specs.ANCHORS, anchors)}, (crowd, crowd_threshold)
+    return _match("match_atss", assign, ground_truth, given, anchors_of, *regions, fmt)
+
+
+@selection
+def match_fcos(
+    ground_truth: ArrayLike[ArrayT],
+    points: ArrayLike[ArrayT],
+    strides: float | ArrayLike[ArrayT],
+    *,
+    center_radius: float = 1.5,
+    size_range: tuple[float, float] = (4.0, 8.0),
+    crowd: ArrayLike[ArrayT] | None = None,
+    crowd_threshold: float = 0.5,
+    fmt: UprightFormat = "xyxy",
+) -> Match[ArrayT]:
+    """The rule of FCOS: a point takes the smallest of the objects that suit it.
+
+    An object suits the points that are inside it, near its centre, and on the level for its size.
+
+    Args:
+        ground_truth: `(G, 4)`, or `(G, 5)` with a class first. A batch is a list of such images;
+            `(B, G, 5)`, padded with rows of negative class; or `(B, G, 4)`, padded with 0 or -1.
+        points: `(A, 2)`, as from `anchor_points`. torchvision's have `offset=0`.
+        strides: `(A,)`, or one number.
+        center_radius: A point must be less than so many strides from the centre, in x and in y.
+            With `math.inf`, all of the object counts.
+        size_range: The distance from a point to the object's farthest side must lie between so
+            many strides. The smallest stride has no lower limit, and the largest no upper one.
+        crowd: Regions, in the forms of `ground_truth`, in which background points are ignored.
+        crowd_threshold: A point is in a region if more than this share of its cell is.
+        fmt: The format of the ground truth and the crowds.
+
+    Returns:
+        A `Match` of `(A,)` or `(B, A)`, whose `quality` is the centerness of a positive, else 0.
+
+    Example:
+        >>> import boxops
+        >>> match = boxops.match_fcos([[0, 0, 20, 8]], [[4, 4], [4, 12]], 8)
+        >>> match.objects.tolist(), match.quality.tolist()
+        ([0, -1], [0.5, 0.0])
+    """
+    radius = min(checks.number("center_radius", center_radius, 0), 1e9)  # regions must be finite
+    limits = checks.numbers("size_range", size_range)
+    if len(limits) != 2 or not 0 <= limits[0] <= limits[1]:
+        raise ValueError(
+            f"size_range must be (low, high) with 0 <= low <= high, got {size_range!r}"
+        )
+
+    def cells_of(route: Route, points: Array, strides: Array) -> Array:
+        check_strides(strides)
+        return as_cells(np, points, strides)
+
+    def assign(route: Route, cells: Array, rows: Array) -> Any:
+        return route.backend.fcos(cells, rows, radius, limits[0], limits[1])
+
+    given = {"points": (POINTS, points), "strides": (specs.NUMBERS, strides)}
+    regions = crowd, crowd_threshold
+    return _match("match_fcos", assign, ground_truth, given, cells_of, *regions, fmt, "cxcywh")
+
+
+def check_strides(strides: Array) -> None:
+    steps = np.atleast_1d(strides)
+    bad = ~((steps > 0) & (steps < np.inf))
+    validation.refuse("strides", bad, steps, "strides must be positive and finite")
 
 
 def _match(
     function: str,
     assign: Callable[[Route, Array, Array], Any],
     ground_truth: Any,
-    anchors: Any,
+    given: dict[str, Any],
+    anchors_of: Callable[..., Any],
     crowd: Any,
     crowd_threshold: float,
     fmt: str,
+    anchor_fmt: str = "xyxy",
 ) -> Match[Any]:
+    """`anchors_of` turns the `given` arrays into shared anchors, or a list of each image's."""
     threshold = checks.number("crowd_threshold", crowd_threshold, 0, 1)
 
-    def match(route: Route, truth: GroundTruth, *rest: Any) -> Match[Any] | None:
-        *crowds, anchors = *rest[:-1], checks.anchor_list(rest[-1])
-        validation.result_shape((len(truth.rows), len(anchors)))
-        result = assign(route, anchors, truth.rows)
-        if result is None or (crowds and not route.backend.are_objects(crowds[0].rows)):
+    def on_batch(route: Route, anchors: Array, rows: Array, crowds: list[Array]) -> Any:
+        result = assign(route, anchors, rows)
+        if result is None or (crowds and not route.backend.are_objects(crowds[0])):
             return None
         objects = result[0]
         for regions in crowds:
-            objects = _ignored_in(route, regions.rows, anchors, objects, threshold)
-        return Match(truth.as_given(objects), truth.as_given(result[1]))
+            boxes = route.to_xyxy(anchors, anchor_fmt)
+            objects = _ignored_in(route, regions, boxes, objects, threshold)
+        return objects, result[1]
+
+    def image_by_image(route: Route, lists: list[Array], truth: GroundTruth, crowds: Any) -> Any:
+        if len(lists) != truth.count:
+            raise ValueError(f"anchors is for {len(lists)} images, but there are {truth.count}")
+        xp, rows, longest = route.xp, truth.rows, max(map(len, lists), default=0)
+        shape = len(rows), validation.result_shape((len(lists), longest))[1]
+        objects = xp.full(shape, IGNORE, dtype=xp.int64, device=rows.device)
+        quality = xp.zeros(shape, dtype=rows.dtype, device=rows.device)
+        for at, anchors in enumerate(lists[truth.start : truth.start + len(rows)]):
+            own = [each[at : at + 1] for each in crowds]
+            if (result := on_batch(route, anchors, rows[at : at + 1], own)) is None:
+                return None
+            objects[at : at + 1, : len(anchors)], quality[at : at + 1, : len(anchors)] = result
+        return objects, quality
+
+    def match(route: Route, truth: GroundTruth, *rest: Any) -> Match[Any] | None:
+        crowds = [each.rows for each in rest[: -len(given)]]
+        if isinstance(anchors := anchors_of(route, *rest[-len(given) :]), list):
+            result = image_by_image(route, anchors, truth, crowds)
+        else:
+            validation.result_shape((len(truth.rows), len(anchors)))
+            result = on_batch(route, anchors, truth.rows, crowds)
+        return result and Match(truth.as_given(result[0]), truth.as_given(result[1]))
 
     truths = {"ground_truth": ground_truth} | ({} if crowd is None else {"crowd": crowd})
-    return run_with_ground_truth(
-        function, match, truths, {"anchors": (specs.ANCHORS, anchors)}, fmt
-    )
+    return run_with_ground_truth(function, match, truths, given, fmt)
 
 
 def _ignored_in(

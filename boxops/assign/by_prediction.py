@@ -2,10 +2,9 @@
 
 from __future__ import annotations
 
-import dataclasses
 from collections.abc import Callable
 from itertools import pairwise
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 
@@ -16,8 +15,7 @@ from boxops._dispatch.wrappers import Match
 from boxops.coding.distances import as_cells
 
 from ._ground_truth import GroundTruth, run_with_ground_truth
-
-_POINTS = dataclasses.replace(specs.POINT_LIST, expected="(A, 2)")
+from .by_anchor import POINTS, check_strides
 
 
 @selection
@@ -75,19 +73,13 @@ def match_simota(
     def assign(
         route: Route, rows: Array, boxes: Array, scores: Array, points: Array, strides: Array
     ) -> Any:
-        steps = np.atleast_1d(strides)
-        validation.refuse(
-            "strides",
-            ~((steps > 0) & (steps < np.inf)),
-            steps,
-            "strides must be positive and finite",
-        )
+        check_strides(strides)
         cells = as_cells(np, points, strides * radius)
         return route.backend.simota(
             cells, boxes, scores, rows, min(top_k, len(points) + 1), *weights
         )
 
-    more = {"points": (_POINTS, points), "strides": (specs.NUMBERS, strides)}
+    more = {"points": (POINTS, points), "strides": (specs.NUMBERS, strides)}
     return _match("match_simota", assign, labels, pred_boxes, pred_scores, more, fmt)
 
 
@@ -102,6 +94,7 @@ def match_task_aligned(
     alpha: float = 1.0,
     beta: float = 6.0,
     min_size: float | None = None,
+    eps: float = 0.0,
     fmt: UprightFormat = "xyxy",
 ) -> Match[ArrayT]:
     """Task-aligned assignment, as in ultralytics. YOLOv8 trains with `top_k=10, alpha=0.5`.
@@ -122,6 +115,9 @@ def match_task_aligned(
         beta: The exponent of the complete IoU.
         min_size: For finding the points inside it, an object counts as at least so wide and high.
             The default is two steps of the finest grid, so 16 at stride 8.
+        eps: Added to an object's highest alignment before dividing by it. ultralytics' 1e-9 lowers
+            the targets of weak predictions: on objects of 8 to 32 pixels at the start of training,
+            the default gives several times its box loss.
         fmt: The format of the labels' boxes and of the predicted ones.
 
     Returns:
@@ -136,15 +132,16 @@ def match_task_aligned(
     """
     top_k = checks.count("top_k", top_k, 1)
     powers = checks.number("alpha", alpha, 0, 100), checks.number("beta", beta, 0, 100)
+    eps = checks.number("eps", eps, 0)
 
     def assign(route: Route, rows: Array, boxes: Array, scores: Array, points: Array) -> Any:
         size = (
             2 * _finest_step(points) if min_size is None else checks.number("min_size", min_size, 0)
         )
         count = min(top_k, len(points) + 1)
-        return route.backend.task_aligned(points, boxes, scores, rows, count, *powers, size)
+        return route.backend.task_aligned(points, boxes, scores, rows, count, *powers, size, eps)
 
-    more = {"points": (_POINTS, points)}
+    more = {"points": (POINTS, points)}
     return _match("match_task_aligned", assign, labels, pred_boxes, pred_scores, more, fmt)
 
 
@@ -157,6 +154,9 @@ def match_hungarian(
     class_weight: float = 1.0,
     l1_weight: float = 5.0,
     giou_weight: float = 2.0,
+    class_cost: Literal["score", "focal"] = "score",
+    alpha: float = 0.25,
+    gamma: float = 2.0,
     fmt: UprightFormat = "xyxy",
 ) -> Match[ArrayT]:
     """DETR's one-to-one matching of least total cost. It needs SciPy, the `hungarian` extra.
@@ -169,9 +169,14 @@ def match_hungarian(
             padded with rows of negative class or of zeros.
         pred_boxes: `(A, 4)` or `(B, A, 4)`, decoded.
         pred_scores: `(A, C)` or `(B, A, C)` probabilities.
-        class_weight: The factor of minus the score of the object's class in a pair's cost.
+        class_weight: The factor of `class_cost` in a pair's cost.
         l1_weight: The factor of the L1 distance of the boxes as cxcywh.
         giou_weight: The factor of minus their generalized IoU.
+        class_cost: "score" is minus the score of the object's class, as in DETR. "focal" is its
+            focal loss as a positive less that as a negative, as in Deformable DETR and DINO, which
+            pass sigmoids and `class_weight=2`.
+        alpha: The focal loss's weight of positives.
+        gamma: Its exponent.
         fmt: The format of the labels' boxes and of the predicted ones.
 
     Returns:
@@ -185,11 +190,17 @@ def match_hungarian(
     """
     checks.require("scipy", "match_hungarian", "hungarian", "scipy")
     given = ("class_weight", class_weight), ("l1_weight", l1_weight), ("giou_weight", giou_weight)
-    weights = [checks.number(*each, 0, 1e6) for each in given]
+    class_weight, l1_weight, giou_weight = (checks.number(*each, 0, 1e6) for each in given)
+    focal = checks.number("alpha", alpha, 0, 1), checks.number("gamma", gamma, 0, 100)
+    is_focal = checks.choice("class_cost", class_cost, ("score", "focal")) == "focal"
+    if not is_focal and focal != (0.25, 2.0):
+        raise ValueError('alpha and gamma belong to the focal cost; pass class_cost="focal"')
 
     def assign(route: Route, rows: Array, boxes: Array, scores: Array) -> Any:
         validation.result_shape((boxes.shape[1], rows.shape[1]))
-        return route.backend.hungarian(boxes, scores, rows, *weights)
+        return route.backend.hungarian(
+            boxes, scores, rows, class_weight, l1_weight, giou_weight, focal if is_focal else None
+        )
 
     return _match("match_hungarian", assign, labels, pred_boxes, pred_scores, {}, fmt)
 

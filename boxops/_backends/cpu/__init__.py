@@ -8,6 +8,7 @@ from .assign import assign, targets
 from .assign.atss import atss
 from .assign.blocks import are_objects
 from .assign.encoding import matched_rows
+from .assign.fcos import fcos
 from .assign.hungarian import hungarian
 from .assign.max_iou import max_iou
 from .assign.simota import simota

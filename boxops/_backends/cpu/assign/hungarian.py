@@ -12,9 +12,23 @@ from ..geometry.pairwise import pairwise
 from ..geometry.rowwise import map_boxes
 from .blocks import describe
 
+LOG_EPS = 1e-8  # Deformable DETR's, which keeps the cost of a score of 0 or 1 finite
+
+
+def _focal_gain(scores: Any, alpha: float, gamma: float) -> Any:
+    """How much the focal loss falls if a score counts as a positive instead of a negative."""
+    as_negative = (1 - alpha) * scores**gamma * -np.log(1 - scores + LOG_EPS)
+    return as_negative - alpha * (1 - scores) ** gamma * -np.log(scores + LOG_EPS)
+
 
 def hungarian(
-    boxes: Any, scores: Any, objects: Any, class_weight: float, l1_weight: float, giou_weight: float
+    boxes: Any,
+    scores: Any,
+    objects: Any,
+    class_weight: float,
+    l1_weight: float,
+    giou_weight: float,
+    focal: tuple[float, float] | None,
 ) -> Any:
     """Matches and their IoUs (B, Q) for objects (B, G, 5), or None for bad input."""
     from scipy.optimize import linear_sum_assignment
@@ -39,7 +53,10 @@ def hungarian(
             )
             giou = pairwise(GIOU, truths, guesses, 0.0, (len(places), count))
             costs = l1_weight * cdist(*centred, "cityblock")
-            costs -= giou_weight * giou + class_weight * scores[image].T[classes]
+            own = scores[image].T[classes]
+            costs -= giou_weight * giou + class_weight * (
+                _focal_gain(own, *focal) if focal else own
+            )
             if not np.isfinite(costs).all():
                 raise ValueError(
                     "pred_boxes or labels are too large for their areas to fit the dtype"

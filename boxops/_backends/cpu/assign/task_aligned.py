@@ -106,6 +106,7 @@ def _match_image(
     alpha: float,
     beta: float,
     min_size: Real,
+    eps: float,
     bounds: OutReals,
     keys: OutDoubles,
     listed: OutInts,
@@ -185,9 +186,8 @@ def _match_image(
         anchor, alignment = item(picks, place), item(peaks, 2 * rows + place)
         owner = item(matches, offset + anchor)
         if alignment > 0:
-            set_item(
-                quality, offset + anchor, alignment / item(peaks, owner) * item(peaks, rows + owner)
-            )
+            share = alignment / (item(peaks, owner) + eps)
+            set_item(quality, offset + anchor, share * item(peaks, rows + owner))
 
 
 def task_aligned(
@@ -199,6 +199,7 @@ def task_aligned(
     alpha: float,
     beta: float,
     min_size: float,
+    eps: float,
 ) -> Any:
     """Matches and target scores (B, A) for points (A, 2), or None for bad input."""
     dtype, rows = boxes.dtype, objects.shape[1]
@@ -218,7 +219,7 @@ def task_aligned(
         room = room_for_bounds(summaries), *lists, np.empty(2 * rows + most)
         for image in range(start, stop):
             scene = points, summaries, boxes[image], scores[image], objects, image
-            _match_image[dtype](*scene, alpha, beta, min_size, *room, *results)
+            _match_image[dtype](*scene, alpha, beta, min_size, eps, *room, *results)
         return True
 
     valid = workers.split(match_images, len(objects), results[0].size * (1 + rows))
