@@ -19,6 +19,7 @@ from .boxes.transforms import denormalize_boxes, normalize_boxes, transform_boxe
 from .coding.distances import decode_distances, dfl_decode, dfl_targets, encode_distances
 from .coding.offsets import decode_boxes, encode_boxes
 from .detections import Detections
+from .evaluation.scoring import Evaluation, evaluate
 from .multibox import (
     assign_anchor_to_bbox,
     box_center_to_corner,
@@ -43,6 +44,7 @@ __all__ = [
     "IGNORE",
     "Coverage",
     "Detections",
+    "Evaluation",
     "Masks",
     "Match",
     "Resize",
@@ -71,6 +73,7 @@ __all__ = [
     "dropin",
     "encode_boxes",
     "encode_distances",
+    "evaluate",
     "generalized_box_iou",
     "generalized_box_iou_loss",
     "get_num_threads",
@@ -111,5 +114,5 @@ __all__ = [
 ]
 
 # Pickles name a class by its module, which must outlast any move of its file.
-for _public in Coverage, Detections, Masks, Match, Resize:
+for _public in Coverage, Detections, Evaluation, Masks, Match, Resize:
     _public.__module__ = __name__

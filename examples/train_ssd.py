@@ -1,17 +1,13 @@
 """Train a tiny SSD on generated pictures of discs, blocks and crosses, and draw what it finds.
 
-Needs `pip install torch pycocotools tqdm ".[plot]"`. It takes about a minute on two cores.
+Needs `pip install torch tqdm ".[plot,eval]"`. It takes about a minute on two cores.
 """
 
 import argparse
-import contextlib
-import io
 
 import matplotlib.pyplot as plt
 import numpy as np
 import torch
-from pycocotools.coco import COCO
-from pycocotools.cocoeval import COCOeval
 from torch import nn
 from tqdm import trange
 
@@ -80,31 +76,6 @@ def ssd_loss(offsets, logits, labels):
     return (class_losses[counted].sum() + 2 * box_loss) / positive.sum()
 
 
-def average_precision_50(detections, labels):
-    notes = [
-        {"image_id": image, "category_id": int(row[0]), "bbox": box, "area": 1, "iscrowd": 0}
-        for image, rows in enumerate(labels)
-        for row, box in zip(
-            rows, boxops.box_convert(rows[:, 1:], "xyxy", "xywh").tolist(), strict=True
-        )
-    ]
-    results = [record for image, found in enumerate(detections) for record in found.to_coco(image)]
-    with contextlib.redirect_stdout(io.StringIO()):  # pycocotools is talkative
-        truth = COCO()
-        truth.dataset = {
-            "info": {},
-            "images": [{"id": image} for image in range(len(labels))],
-            "categories": [{"id": kind} for kind in range(len(CLASSES))],
-            "annotations": [note | {"id": place} for place, note in enumerate(notes, 1)],
-        }
-        truth.createIndex()
-        evaluation = COCOeval(truth, truth.loadRes(results), "bbox")
-        evaluation.evaluate()
-        evaluation.accumulate()
-        evaluation.summarize()
-    return evaluation.stats[1]
-
-
 def main():
     parser = argparse.ArgumentParser(description="Train a tiny SSD on generated pictures.")
     parser.add_argument("picture", nargs="?", default="trained.png", help="the file to write")
@@ -130,7 +101,7 @@ def main():
     detections = boxops.heads.ssd(
         *outputs, ANCHORS, activation="softmax", score_threshold=0.05, max_detections=100
     )
-    print(f"AP50 on {len(images)} unseen pictures: {average_precision_50(detections, labels):.3f}")
+    print(boxops.evaluate(detections, labels, class_names=CLASSES))
 
     figure, panels = plt.subplots(1, 4, figsize=(10, 2.6), layout="constrained")
     for axes, image, found in zip(panels, images, detections, strict=False):

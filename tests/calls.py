@@ -159,12 +159,19 @@ def _merge(boxes, scores, labels):
     return scene.boxes, scene.labels, scene.indices
 
 
+def _evaluate(boxes, scores, truth, **options):
+    """Its plain numbers, as a factor of an array in the library of the input."""
+    found = boxops.Detections(boxes, scores, boxops.nms(boxes, scores, 1.0) * 0)
+    return (found.labels + round(1000 * boxops.evaluate(found, truth, **options).ap50),)
+
+
 def _task_aligned(scores, boxes, points, labels, truths, present):
     given = scores, boxes, points, labels, truths, present
     return dropin.TaskAlignedAssigner(3, 3, topk2=2)(*given)[:3]
 
 
 OTHER = {
+    _adapted(boxops.evaluate, _evaluate, "boxes"): (BOXES.copy(), SCORES, BOXES[::2]),
     _adapted(dropin.TaskAlignedAssigner, _task_aligned, "pd_scores"): (
         HEAD[2][None],
         BOXES[None],

@@ -32,6 +32,7 @@ def test_every_public_name_is_in_the_table_or_known_to_be_apart():
         "IGNORE",
         "Coverage",
         "Detections",
+        "Evaluation",
         "Masks",
         "Match",
         "Resize",

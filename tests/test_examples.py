@@ -106,11 +106,11 @@ def test_the_manuals_code_prints_what_it_says(page, capsys, tmp_path, monkeypatc
 
 @pytest.mark.slow
 def test_training_runs_for_a_few_steps(run_example, capsys):
-    for module in "torch", "pycocotools", "tqdm":
+    for module in "torch", "hotcoco", "tqdm":
         need(module)
     panels = run_example("train_ssd", "--steps", "30")
     assert [axes.images[0].get_size() for axes in panels] == [(64, 64)] * 4
-    assert float(re.search(r"pictures: (\S+)", capsys.readouterr().out)[1]) > 0.05
+    assert float(re.search(r"\nall +\S+ +(\S+)", capsys.readouterr().out)[1]) > 0.05
 
 
 def anchor_recipes():

@@ -1,0 +1,1 @@
+"""Scoring a detector by COCO's rules, which hotcoco computes."""
