@@ -16,10 +16,14 @@ GROUPS = (
     "variants",
     "dropin",
     "assigners",
+    "recipes",
     "losses",
     "gradients",
     "rotated",
     "scenes",
+    "pairing",
+    "moving",
+    "evaluation",
     "resources",
 )
 
@@ -42,17 +46,13 @@ def main() -> int:
     for name in ("OMP_NUM_THREADS", "RAYON_NUM_THREADS", "MKL_NUM_THREADS", "NUMBA_NUM_THREADS"):
         os.environ[name] = "1"
     os.environ |= {"YOLO_OFFLINE": "true", "ORT_DISABLE_TELEMETRY": "1"}
-    from . import cases, deployment, inputs, resources, scenes, timing, training
+    from . import cases, deployment, inputs, resources, scenes, scoring, timing, training
 
     source = inputs.Recorded(options.data) if options.data else inputs.Generated()
     groups = options.groups or GROUPS
     print(f"One thread each, on {source.description}.\n")
-    chosen = (
-        case
-        for name in groups
-        if name != "resources"
-        for case in (vars(cases) | vars(deployment) | vars(training) | vars(scenes))[name](source)
-    )
+    known = vars(cases) | vars(deployment) | vars(training) | vars(scenes) | vars(scoring)
+    chosen = (case for name in groups if name != "resources" for case in known[name](source))
     agreed = timing.report(chosen, options.seconds, options.verbose)
     if "resources" in groups:
         resources.report()

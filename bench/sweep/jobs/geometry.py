@@ -1,6 +1,7 @@
 """Formats, overlap and coding."""
 
 import fastbbox
+import numpy as np
 import powerboxes
 import shapely
 import torch
@@ -11,7 +12,7 @@ from ultralytics.utils import metrics, tal
 
 import boxops
 
-from ... import inputs
+from ... import inputs, scoring
 from .. import plain, scenery
 from ..forms import DTYPES, pixels
 from .parts import MATRIX, ROWS, Job, by_floats, by_native, by_numpy, by_torch, plus
@@ -38,6 +39,17 @@ def geometry_jobs():
     for name in "to_image", "to_input":
         peer = by_numpy(plain.rescale, dtypes=DTYPES, batches=True)
         yield Job(getattr(boxops.Resize, name), boxes, ROWS, peer, (0,), getattr(fit, name))
+    turn = plus(boxes, [[0.8, 0.6, 3], [-0.6, 0.8, 40]])
+    peer = by_numpy(lambda boxes, matrix: scoring.moved_corners(boxes, np.array(matrix)), "OpenCV")
+    yield Job(boxops.transform_boxes, turn, ROWS, peer, (0,))
+    for function, scale in (
+        (boxops.normalize_boxes, np.divide),
+        (boxops.denormalize_boxes, np.multiply),
+    ):
+        peer = by_numpy(
+            lambda x, size, scale=scale: scale(x, np.float32(size[::-1] * 2)), batches=True
+        )
+        yield Job(function, plus(boxes, (480, 640)), ROWS, peer, (0,))
 
 
 def overlap_jobs():
@@ -74,6 +86,23 @@ def overlap_jobs():
         return shapely.STRtree(shapely.box(*second.T)).query(shapely.box(*first.T))
 
     yield Job(boxops.overlapping_pairs, spread, ROWS, by_numpy(strtree, "Shapely", DTYPES))
+
+    def frames(random, count):
+        tracks, found, threshold = scoring.frames(count, random.integers(99))
+        return pixels(tracks), pixels(found), threshold
+
+    peer = by_native(scoring.with_scipy, "cython_bbox, SciPy", "float64")
+    yield Job(boxops.match_boxes, frames, (20, 200, 2000), peer)
+
+    def validation_set(random, count):
+        found, scores, classes, labels = scoring.validation_set(count, random)
+        return pixels(found), scores, classes, pixels(labels)
+
+    def evaluate(*arrays):
+        return boxops.evaluate(map(boxops.Detections, *arrays[:3]), arrays[3])
+
+    peer = by_numpy(lambda *arrays: scoring.by_hotcoco(*arrays)(), "hotcoco", DTYPES)
+    yield Job(boxops.evaluate, validation_set, (2, 50, 500), peer, (), evaluate)
 
 
 def coding_jobs():

@@ -95,6 +95,22 @@ def training_jobs():
     yield Job(
         boxops.match_task_aligned, lambda *a: scenery.predictions(*a)[:4], ANCHORS, peer, (0, 1, 2)
     )
+
+    def assigner_input(random, count):
+        labels, boxes, scores, points, _ = scenery.predictions(random, count)
+        rows = np.asarray(labels)[None]
+        truths = rows[..., :1].copy(), pixels(rows[..., 1:]), rows[..., :1] >= 0
+        return scores[None], boxes[None], points, *truths
+
+    peer = by_torch(tal.TaskAlignedAssigner(), "ultralytics", ("float32",))
+    assigner = boxops.dropin.TaskAlignedAssigner
+    yield Job(assigner, assigner_input, ANCHORS, peer, (), assigner())
+
+    def truth_and_cells(random, count):
+        return scene(random, count)[0], *scenery.pyramid(count)[:2]
+
+    peer = by_numpy(lambda *given: training.fcos(*given)(), "torchvision", ("float32",))
+    yield Job(boxops.match_fcos, truth_and_cells, ANCHORS, peer, (0,))
     peer = by_numpy(lambda *given: training.hungarian(*given)(), "transformers", ("float32",))
     yield Job(boxops.match_hungarian, scenery.queries, (100, 900, 9000), peer, (0, 1, 2))
     yield Job(boxops.match_targets, scenery.matched, ANCHORS, by_numpy(plain.match_targets), (0, 1))
