@@ -26,7 +26,7 @@ _matcher = Matcher(0.5, 0.4, allow_low_quality_matches=True)
 
 def _nearly_all(ours, theirs):
     """Peers break ties in their own way; the tests account for each difference."""
-    return np.mean(ours.objects != np.asarray(theirs)) < 0.002
+    return np.mean(np.asarray(ours.objects) != np.asarray(theirs)) < 0.002
 
 
 def _mmdetection_simota(labels, boxes, scores, points, strides):

@@ -6,9 +6,11 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from hypothesis.extra.numpy import arrays
 from numpy.testing import assert_allclose, assert_array_equal
 
 import boxops
+from boxops._backends.cpu.spatial.augmenting import best_partners
 
 from . import samples
 from .calls import BOXES, OTHERS
@@ -70,6 +72,19 @@ def test_rotated(random, fmt, count, by_class):
 @samples.seeded(repeats=4, counts=[(1400, 1200), (1200, 1400)])
 def test_one_large_sparse_group(random, counts):
     check(*(samples.boxes(random, count, extent=500) for count in counts), 0)
+
+
+@given(
+    arrays(float, st.tuples(st.integers(1, 9), st.integers(1, 9)), elements=samples.probabilities)
+)
+def test_the_solver_of_sparse_groups(gains):
+    rows, columns = map(np.ascontiguousarray, gains.nonzero())
+    if len(rows):
+        partners = best_partners(rows, columns, gains[rows, columns], *gains.shape)
+        (paired,) = np.nonzero(partners >= 0)
+        assert len(set(partners[paired])) == len(paired)
+        best = gains[need("scipy.optimize").linear_sum_assignment(gains, True)]
+        assert_allclose(gains[paired, partners[paired]].sum(), best.sum())
 
 
 def test_the_best_total_may_leave_out_the_best_pair():

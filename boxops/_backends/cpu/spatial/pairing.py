@@ -1,7 +1,8 @@
 """One-to-one choices among pairs of boxes, which come by row and then by column.
 
 Pairs that share boxes form a group. If the rows of a group all prefer different columns, or its
-columns different rows, no choice can be better than that. SciPy solves the groups that remain.
+columns different rows, no choice can be better than that. SciPy solves the groups that remain,
+unless their matrices would be large or nearly empty.
 """
 
 from typing import Any
@@ -21,10 +22,11 @@ from ..jit.simd import (
     store,
 )
 from ..packs import box_at, out_of_range, overlaps
+from .augmenting import best_partners
 
 DROPPED, TAKEN, OPEN = range(3)  # the state of a pair; an open one has its group added
 ROWS_CLASH, COLUMNS_CLASH, WANTED = 1, 2, 4
-DENSE_ENTRIES, ENTRIES_PER_PAIR = 2**20, 64  # a group past both goes to the sparse solver
+MOST_ENTRIES, ENTRIES_PER_PAIR = 2**20, 32  # of a matrix for SciPy
 INDEX = np.dtype(np.int64)
 NO_CLASSES = np.empty(0, INDEX)
 
@@ -196,22 +198,15 @@ def best_pairs(rows: Any, columns: Any, ious: Any, row_count: int, column_count:
 
 def _solve(rows: Any, columns: Any, ious: Any, height: int, width: int) -> Any:
     """Each row's column. With a column that it has no pair with, a row stays single."""
+    if height * width > min(MOST_ENTRIES, ENTRIES_PER_PAIR * len(rows)):
+        return best_partners(rows, columns, ious, height, width)
     import scipy.optimize
 
-    if height * width <= max(DENSE_ENTRIES, ENTRIES_PER_PAIR * len(rows)):
-        gains = np.zeros((height, width))
-        gains[rows, columns] = ious
-        chosen, partners = scipy.optimize.linear_sum_assignment(gains, True)
-        if len(chosen) == height:
-            return partners
-        every = np.full(height, -1)
-        every[chosen] = partners
-        return every
-
-    import scipy.sparse.csgraph
-
-    # Each row gets a spare column. The solver would take a cost of 0 for no pair.
-    each = np.arange(height)
-    places = np.r_[rows, each].astype(np.int32), np.r_[columns, width + each].astype(np.int32)
-    costs = scipy.sparse.csr_array((2 - np.r_[ious, np.zeros(height)], places))
-    return scipy.sparse.csgraph.min_weight_full_bipartite_matching(costs)[1]
+    gains = np.zeros((height, width))
+    gains[rows, columns] = ious
+    chosen, partners = scipy.optimize.linear_sum_assignment(gains, True)
+    if len(chosen) == height:
+        return partners
+    every = np.full(height, -1)
+    every[chosen] = partners
+    return every
