@@ -100,6 +100,11 @@ def test_angles_draws_one_box_in_three_formats(run_example):
 def test_the_manuals_code_prints_what_it_says(page, capsys, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     code = "\n".join(CODE.findall(page.read_text("utf-8")))
+    for module in re.findall(r"^(?:import|from) (\w+)", code, re.MULTILINE):
+        need(module)
+    if "ultralytics.utils.loss" in code:  # so that the page's swap is undone
+        loss = need("ultralytics.utils.loss")
+        monkeypatch.setattr(loss, "TaskAlignedAssigner", loss.TaskAlignedAssigner)
     exec(code, {})
     assert capsys.readouterr().out.splitlines() == re.findall(r"print\(.*\)  # (.*)", code)
 
@@ -115,7 +120,8 @@ def test_training_runs_for_a_few_steps(run_example, capsys):
 
 def anchor_recipes():
     names = {}
-    exec("\n".join(CODE.findall((ROOT / "docs/training.md").read_text("utf-8"))), names)
+    blocks = CODE.findall((ROOT / "docs/training.md").read_text("utf-8"))
+    exec("\n".join(block for block in blocks if "ultralytics" not in block), names)
     return names
 
 
