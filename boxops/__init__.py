@@ -4,7 +4,7 @@ from . import dropin, heads
 from ._dispatch.wrappers import Match
 from .anchors.fitting import Coverage, anchor_coverage, kmeans_anchors
 from .anchors.grids import anchor_points, grid_anchors, ssd_anchors
-from .assign.by_anchor import BACKGROUND, IGNORE, match_atss, match_max_iou
+from .assign.by_anchor import BACKGROUND, IGNORE, match_atss, match_fcos, match_max_iou
 from .assign.by_prediction import match_hungarian, match_simota, match_task_aligned
 from .assign.targets import hard_negatives, match_targets, sample_balanced
 from .boxes.formats import box_convert, box_hull
@@ -12,11 +12,14 @@ from .boxes.geometry import box_area, clip_boxes_to_image, masks_to_boxes, remov
 from .boxes.iou import box_ioa, box_iou, complete_box_iou, distance_box_iou, generalized_box_iou
 from .boxes.losses import complete_box_iou_loss, distance_box_iou_loss, generalized_box_iou_loss
 from .boxes.masks import Masks
+from .boxes.pairing import match_boxes
 from .boxes.resize import Resize
 from .boxes.sparse import overlapping_pairs
+from .boxes.transforms import denormalize_boxes, normalize_boxes, transform_boxes
 from .coding.distances import decode_distances, dfl_decode, dfl_targets, encode_distances
 from .coding.offsets import decode_boxes, encode_boxes
 from .detections import Detections
+from .evaluation.scoring import Evaluation, evaluate
 from .multibox import (
     assign_anchor_to_bbox,
     box_center_to_corner,
@@ -42,6 +45,7 @@ __all__ = [
     "IGNORE",
     "Coverage",
     "Detections",
+    "Evaluation",
     "Masks",
     "Match",
     "Resize",
@@ -62,6 +66,7 @@ __all__ = [
     "complete_box_iou_loss",
     "decode_boxes",
     "decode_distances",
+    "denormalize_boxes",
     "dfl_decode",
     "dfl_targets",
     "distance_box_iou",
@@ -69,6 +74,7 @@ __all__ = [
     "dropin",
     "encode_boxes",
     "encode_distances",
+    "evaluate",
     "generalized_box_iou",
     "generalized_box_iou_loss",
     "get_num_threads",
@@ -78,6 +84,8 @@ __all__ = [
     "kmeans_anchors",
     "masks_to_boxes",
     "match_atss",
+    "match_boxes",
+    "match_fcos",
     "match_hungarian",
     "match_max_iou",
     "match_simota",
@@ -89,6 +97,7 @@ __all__ = [
     "multibox_prior",
     "multibox_target",
     "nms",
+    "normalize_boxes",
     "offset_boxes",
     "offset_inverse",
     "overlapping_pairs",
@@ -99,11 +108,12 @@ __all__ = [
     "soft_nms",
     "ssd_anchors",
     "tile_grid",
+    "transform_boxes",
     "warmup",
     "weighted_boxes_fusion",
     "weighted_nms",
 ]
 
 # Pickles name a class by its module, which must outlast any move of its file.
-for _public in Coverage, Detections, Masks, Match, Resize:
+for _public in Coverage, Detections, Evaluation, Masks, Match, Resize:
     _public.__module__ = __name__

@@ -43,6 +43,9 @@ DIFFERENTIABLE = {
     boxops.generalized_box_iou_loss: (BOXES, OTHERS, "sum"),
     boxops.decode_distances: (POINTS, OFFSETS, 2),
     boxops.encode_distances: (POINTS, OTHERS, 2),
+    boxops.transform_boxes: (BOXES, [[0.5, -1, 70], [2, 0.25, -3]]),
+    boxops.normalize_boxes: (BOXES, (48, 64)),
+    boxops.denormalize_boxes: (BOXES, (48, 64)),
     boxops.dfl_decode: (OFFSETS.reshape(6, 8),),
     boxops.dfl_targets: (OFFSETS, 4),
     boxops.offset_boxes: (BOXES, OTHERS),
@@ -60,6 +63,8 @@ SELECTION = {
 }
 ON_HOST = {
     boxops.match_atss: (OTHERS, BOXES, (8, 4)),
+    boxops.match_boxes: (BOXES, OTHERS, 0.1),
+    boxops.match_fcos: (OTHERS, POINTS, 8),
     boxops.match_hungarian: HEAD,
     boxops.match_simota: (*HEAD, POINTS, 4),
     boxops.match_task_aligned: (*HEAD, POINTS),
@@ -154,7 +159,27 @@ def _merge(boxes, scores, labels):
     return scene.boxes, scene.labels, scene.indices
 
 
+def _evaluate(boxes, scores, truth, **options):
+    """Its plain numbers, as a factor of an array in the library of the input."""
+    found = boxops.Detections(boxes, scores, boxops.nms(boxes, scores, 1.0) * 0)
+    return (found.labels + round(1000 * boxops.evaluate(found, truth, **options).ap50),)
+
+
+def _task_aligned(scores, boxes, points, labels, truths, present):
+    given = scores, boxes, points, labels, truths, present
+    return dropin.TaskAlignedAssigner(3, 3, topk2=2)(*given)[:3]
+
+
 OTHER = {
+    _adapted(boxops.evaluate, _evaluate, "boxes"): (BOXES.copy(), SCORES, BOXES[::2]),
+    _adapted(dropin.TaskAlignedAssigner, _task_aligned, "pd_scores"): (
+        HEAD[2][None],
+        BOXES[None],
+        POINTS,
+        LABELS[:1, :, :1].copy(),
+        LABELS[:1, :, 1:].copy(),
+        np.ones((1, 6, 1)),
+    ),
     boxops.hard_negatives: (OBJECTS, SCORES),
     _seeded(boxops.sample_balanced): (OBJECTS, 4),
     _seeded(boxops.kmeans_anchors): (SIZED[:, 2:].copy(), 2),
@@ -228,7 +253,7 @@ def computing_functions():
         "warmup",
         "from_metadata",
     }
-    return {boxops.Resize.to_image, boxops.Resize.to_input} | {
+    return {boxops.Resize.to_image, boxops.Resize.to_input, dropin.TaskAlignedAssigner} | {
         function
         for module in (boxops, heads, dropin)
         for name in set(module.__all__) - apart
