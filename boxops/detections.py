@@ -310,6 +310,9 @@ class Detections(Generic[ArrayT]):
         return [table[label] for label in labels]
 
 
+Detections.__module__ = "boxops"  # which pickles name, so it must outlast any move of this file
+
+
 _SEQUENCES = frozenset((list, tuple, range))
 
 

@@ -55,7 +55,8 @@ def test_the_examples_in_a_docstring_run(name):
     for module in {"matplotlib", "supervision", "cv2", "hotcoco"} & {*re.findall(r"\w+", text)}:
         need(module)
     test = doctest.DocTestParser().get_doctest(text, {}, name, None, None)
-    assert doctest.DocTestRunner().run(test).failed == 0
+    report = []
+    assert not doctest.DocTestRunner().run(test, out=report.append).failed, "".join(report)
 
 
 @pytest.mark.parametrize("name", CLASSES)

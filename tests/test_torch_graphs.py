@@ -89,6 +89,18 @@ def test_without_fullgraph_any_call_still_works(torch, random):
     assert_array_equal(labels, found[0].labels)
 
 
+def test_the_first_use_may_be_inside_a_graph():
+    code = """
+    import torch, boxops
+    def call(rows):
+        kept = boxops.nms(rows[:, :4], boxops.box_area(rows[:, :4]), 0.5)
+        return kept, boxops.heads.end_to_end(rows, fmt="xyxy").labels
+    rows = torch.tensor([[0, 0, 4, 4, 0.5, 3], [0, 0, 4, 5, 0.75, 2]])
+    print(*(x.tolist() for x in torch.compile(call, fullgraph=True, backend="eager")(rows)))
+    """
+    assert run(code) == "[1] [2, 3]"
+
+
 def test_a_generator_samples_anew_each_time(torch):
     match, generator = torch.arange(400) % 3 - 2, torch.Generator().manual_seed(3)
     first, second = (boxops.sample_balanced(match, 16, seed=generator)[0] for _ in range(2))

@@ -91,6 +91,7 @@ def test_other_sizes_and_scenes(reached, random, layout):
             (boxops.weighted_nms, (boxes, scores, 0.5), {}),
             (boxops.overlapping_pairs, (boxes[:500], boxes, 0.5), {}),
             (boxops.overlapping_pairs, (turned[:200], turned, 0.5), rotated),
+            (boxops.match_boxes, (boxes[:400], boxes + 1, 0.25), {}),
             (boxops.dropin.onnx_nms, (boxes[None], scores[None, None], 9, 0.5), {}),
         ):
             warm = warmed(reached, NAMES[function.__name__])

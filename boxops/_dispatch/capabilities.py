@@ -87,15 +87,14 @@ CAPABILITIES = {name: row for names, row in _ROWS.items() for name in names.spli
 _HEADS = " ".join(name for name in CAPABILITIES if "heads." in name and name != "heads.select")
 _IN_GRAPHS: dict[str, dict[str, Any]] = {
     f"nms batched_nms {_HEADS}": {"rows": "kept", "traced": True},
-    "soft_nms matrix_nms weighted_nms weighted_boxes_fusion remove_small_boxes overlapping_pairs": {
-        "rows": "kept"
-    },
+    "soft_nms matrix_nms weighted_nms weighted_boxes_fusion remove_small_boxes overlapping_pairs "
+    "match_boxes": {"rows": "kept"},
     "assign_anchor_to_bbox multibox_target multibox_detection match_targets": {
         "rows": "anchors",
         "traced": True,
     },
     "match_max_iou match_atss match_simota match_task_aligned match_hungarian hard_negatives "
-    "sample_balanced": {"rows": "anchors"},
+    "match_fcos sample_balanced": {"rows": "anchors"},
 }
 CAPABILITIES |= {
     name: replace(CAPABILITIES[name], **facts)

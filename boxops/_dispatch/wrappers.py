@@ -35,6 +35,9 @@ class Match(NamedTuple, Generic[ArrayT]):
     quality: ArrayT
 
 
+Match.__module__ = "boxops"  # which pickles name, so it must outlast any move of this file
+
+
 def unwrap(value: Any) -> Any:
     """The array that a value stands for."""
     kind = type(value)

@@ -116,6 +116,9 @@ class Coverage(Generic[ArrayT]):
         axes.set_title(f"{self.recall:.1%} of {len(fits):,} objects have an anchor that fits")
 
 
+Coverage.__module__ = "boxops"  # which pickles name, so it must outlast any move of this file
+
+
 @selection
 def anchor_coverage(
     ground_truth: ArrayLike[ArrayT],

@@ -86,6 +86,9 @@ class Masks:
         return records
 
 
+Masks.__module__ = "boxops"  # which pickles name, so it must outlast any move of this file
+
+
 def _compressed(runs: Any) -> str:
     """From the fourth on, runs are differences from the one two before; five bits to a letter."""
     runs[3:] -= runs[1:-2].copy()

@@ -169,6 +169,9 @@ class Resize:
         return _map(coordinates, way_back(self, normalized=False), fmt)
 
 
+Resize.__module__ = "boxops"  # which pickles name, so it must outlast any move of this file
+
+
 def way_back(resize: Resize, normalized: bool) -> tuple[float, ...]:
     """The constants of `basics.rescale`, from input pixels or from fractions of the input."""
     (left, top, _, _), (fx, fy) = resize.padding, resize.scale

@@ -116,6 +116,9 @@ class Evaluation:
         axes.legend(loc="lower left")
 
 
+Evaluation.__module__ = "boxops"  # which pickles name, so it must outlast any move of this file
+
+
 @selection
 def evaluate(
     detections: Detections[Any] | Iterable[Detections[Any]] | Mapping[Any, Detections[Any]],

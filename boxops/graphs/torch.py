@@ -93,8 +93,7 @@ def _fake(function: Callable[..., Any], text: str, tensors: list[Any], *numbers:
     elif varies:  # asked for first, as this is where `torch.compile` breaks the graph if it may
         rows = torch.library.get_ctx().new_dynamic_size()
     else:
-        name = next(each for each in ("anchors", "pred_boxes", "match") if each in given)
-        rows = np.shape(unwrap(given[name]))[-1 if name == "match" else -2]
+        rows = _anchor_count(given)
     if is_head and varies:
         given |= {"padded": True, "max_detections": 1}
     is_double = torch.get_default_dtype() is torch.float64
@@ -123,6 +122,16 @@ def _fake(function: Callable[..., Any], text: str, tensors: list[Any], *numbers:
         further = [torch.library.get_ctx().new_dynamic_size() for _ in range(images[0] - 1)]
         return _flattened([shaped((), each) for each in (rows, *further)], tensors[0].new_empty)
     return _flattened(shaped(images, rows), tensors[0].new_empty)
+
+
+def _anchor_count(given: dict[str, Any]) -> Any:
+    name = next(each for each in ("anchors", "pred_boxes", "points", "match") if each in given)
+    value, axes = unwrap(given[name]), 1 if name == "match" else 2
+    if isinstance(value, torch.Tensor):
+        return value.shape[-axes]
+    if value and getattr(value[0], "ndim", 0) == axes:  # each image has its own
+        return functools.reduce(torch.sym_max, [each.shape[0] for each in value])
+    return np.shape(_map_tensors(np.zeros, value))[-axes]
 
 
 def _map_tensors(make: Callable[[Any, Any], Any], value: Any) -> Any:

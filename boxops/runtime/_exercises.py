@@ -1,5 +1,6 @@
 """Small calls that reach every kernel, and which of them each public function needs."""
 
+import importlib.util
 from collections.abc import Callable
 from itertools import product
 from typing import Any
@@ -10,11 +11,11 @@ from boxops import dropin, multibox
 from boxops._backends.protocol import Screen
 from boxops._dispatch import NUMPY_ROUTE
 from boxops._dispatch.capabilities import ANY_FORMAT, UPRIGHT
-from boxops._formulas import basics, coding
+from boxops._formulas import basics, coding, warps
 from boxops._formulas.formats import CONVERSIONS
 from boxops.anchors import fitting, grids
 from boxops.assign import by_anchor, by_prediction, targets
-from boxops.boxes import formats, geometry, iou, losses, sparse
+from boxops.boxes import formats, geometry, iou, losses, pairing, sparse
 from boxops.coding import distances
 from boxops.detections import Detections
 from boxops.suppression import greedy, soft, weighted
@@ -119,6 +120,15 @@ def _merge_tiles(s: Sample) -> None:
         tiles.merge_tiles([tile, tile], [[0, 0, 10, 10], [9, 0, 19, 10]])
 
 
+def _pairs(s: Sample) -> None:
+    rows, columns = np.divmod(np.arange(400), 20)  # every pair is contested
+    s.backend.greedy_pairs(rows, columns, s.scores, 20, 20)
+    s.backend.few_pairs(s.boxes, s.boxes, (), 0.5)
+    if importlib.util.find_spec("scipy"):
+        chain = s.row_of(3000)
+        pairing.match_boxes(chain, chain + s.boxes[1] / 2 - s.boxes[0] / 2, 0.0)
+
+
 def _with(function: Callable[..., Any], *settings: Any) -> Callable[[Sample], Any]:
     return lambda s: function(s, *settings)
 
@@ -154,7 +164,7 @@ _TABLE: dict[Callable[[Sample], Any], str] = {
     _with(_formulas, (basics.sizes_at_origin, 1, 0)): "remove_small_boxes",
     (lambda s: s.backend.large_enough(s.boxes, 1.0)): "heads remove_small_boxes",
     (lambda s: distances.decode_distances(s.points, s.boxes)):
-        f"decode_distances match_simota {_OF_DISTANCES}",
+        f"decode_distances match_simota match_fcos {_OF_DISTANCES}",
     (lambda s: distances.encode_distances(s.points, s.boxes)): "encode_distances",
     (lambda s: distances.dfl_decode(s.boxes.reshape(-1, 8))): f"dfl_decode {_OF_DISTANCES}",
     (lambda s: distances.dfl_targets(s.boxes, 2)): "dfl_targets",
@@ -164,13 +174,14 @@ _TABLE: dict[Callable[[Sample], Any], str] = {
         "multibox_prior grid_anchors ssd_anchors retinanet",
     _with(_conversions, [*product(UPRIGHT, UPRIGHT)]): "box_convert",
     _with(_conversions, [*product(ANY_FORMAT, _ROTATED)]):
-        "box_convert Resize.to_input Resize.to_image merge_tiles",
+        "box_convert Resize.to_input Resize.to_image merge_tiles transform_boxes evaluate",
     _with(_in_each_format, geometry.box_area, ANY_FORMAT): "box_area merge_tiles",
     _with(_in_each_format, formats.box_hull): "box_hull merge_tiles",
     (lambda s: geometry.masks_to_boxes(np.ones((1, 1, 1), bool))): "masks_to_boxes",
-    _with(_overlap, iou.box_iou): "box_iou merge_tiles overlapping_pairs match_hungarian",
-    _with(_overlap, iou.box_iou, _ROTATED): "box_iou merge_tiles overlapping_pairs",
-    _with(_overlap, iou.box_ioa): "box_ioa match_max_iou match_atss",
+    _with(_overlap, iou.box_iou): "box_iou merge_tiles overlapping_pairs match_hungarian "
+        "match_boxes",
+    _with(_overlap, iou.box_iou, _ROTATED): "box_iou merge_tiles overlapping_pairs match_boxes",
+    _with(_overlap, iou.box_ioa): "box_ioa match_max_iou match_atss match_fcos",
     _with(_overlap, iou.box_ioa, _ROTATED): "box_ioa merge_tiles",
     _with(_overlap, iou.generalized_box_iou): "generalized_box_iou match_hungarian",
     _with(_overlap, iou.distance_box_iou): "distance_box_iou",
@@ -181,7 +192,7 @@ _TABLE: dict[Callable[[Sample], Any], str] = {
     _with(_in_each_format, lambda x, fmt: multibox.assign_anchor_to_bbox(x[:1], x, fmt=fmt)):
         "assign_anchor_to_bbox",
     _with(_in_each_format, lambda x, fmt: sparse.overlapping_pairs(x, x, fmt=fmt)):
-        "overlapping_pairs",
+        "overlapping_pairs match_boxes",
     (lambda s: multibox.multibox_target(s.boxes, [s.labels])): "multibox_target",
     (lambda s: multibox.multibox_detection(s.points.T[None] * 0, s.boxes[None], s.boxes)):
         "multibox_detection",
@@ -190,7 +201,7 @@ _TABLE: dict[Callable[[Sample], Any], str] = {
     (lambda s: by_anchor.match_atss(s.labels, s.boxes, [400])): "match_atss",
     (lambda s: by_prediction.match_simota(*s.predictions, s.points, 1.0)): "match_simota",
     (lambda s: by_prediction.match_task_aligned(*s.predictions, s.points)):
-        "match_task_aligned",
+        "match_task_aligned dropin.TaskAlignedAssigner",
     (lambda s: targets.match_targets(np.zeros(1, int), s.labels)): "match_targets",
     (lambda s: targets.hard_negatives(np.arange(400) % 2 - 1, s.scores)): "hard_negatives",
     (lambda s: fitting.kmeans_anchors(s.boxes[:1, 2:], 1, seed=0)): "kmeans_anchors",
@@ -200,6 +211,11 @@ _TABLE: dict[Callable[[Sample], Any], str] = {
     (lambda s: weighted.weighted_nms(s.boxes, s.scores, 0.5)): "weighted_nms blazeface select",
     (lambda s: weighted.weighted_boxes_fusion([s.boxes], [s.scores], [s.scores])):
         "weighted_boxes_fusion",
+    _with(_formulas, (warps.affine, 1, 6), (warps.perspective, 1, 9)): "transform_boxes",
+    _with(_formulas, (warps.divided, 1, 2)): "normalize_boxes",
+    _with(_formulas, (warps.multiplied, 1, 2)): "denormalize_boxes",
+    (lambda s: by_anchor.match_fcos(s.labels, s.points, 1.0)): "match_fcos",
+    _pairs: "match_boxes",
     _opencv: "dropin.NMSBoxes dropin.NMSBoxesBatched",
     _onnx: "dropin.onnx_nms",
     _merge_tiles: "merge_tiles",
