@@ -139,7 +139,8 @@ _MODULES = {
     "coding.offsets": "decode_boxes encode_boxes",
     "detections": "Detections",
     "evaluation.scoring": "Evaluation evaluate",
-    "multibox": "assign_anchor_to_bbox box_center_to_corner box_corner_to_center "
+    "multibox": "assign_anchor_to_bbox box_center_to_corner box_corner_to_center offset_boxes "
+    "offset_inverse multibox_detection multibox_prior multibox_target",
     "multibox_detection multibox_prior multibox_target offset_boxes "
     "offset_inverse",
     "plot": "bbox_to_rect show_bboxes",

@@ -48,7 +48,7 @@ def warmed(reached, name, known={}):  # noqa: B006
 @pytest.mark.parametrize("function", calls.ALL, ids=lambda each: each.__name__)
 def test_each_function_alone(reached, function, dtype):
     name = NAMES[function.__name__]
-    warm = reached(boxops.warmup, dtype, name)
+    warm = reached(boxops.warmup, dtype, [name] + ["nms"] * (name == "evaluate"))  # see `calls`
     arguments = calls.arguments(function, lambda array: np.asfortranarray(array, dtype))
     assert reached(function, *arguments) - warm == set()
     if "fmt" in calls.names(function) and not name.startswith(("heads", "Resize")):

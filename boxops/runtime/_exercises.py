@@ -1,6 +1,5 @@
 """Small calls that reach every kernel, and which of them each public function needs."""
 
-import importlib.util
 from collections.abc import Callable
 from itertools import product
 from typing import Any
@@ -121,12 +120,16 @@ def _merge_tiles(s: Sample) -> None:
 
 
 def _pairs(s: Sample) -> None:
-    rows, columns = np.divmod(np.arange(400), 20)  # every pair is contested
-    s.backend.greedy_pairs(rows, columns, s.scores, 20, 20)
-    s.backend.few_pairs(s.boxes, s.boxes, (), 0.5)
-    if importlib.util.find_spec("scipy"):
-        chain = s.row_of(3000)
-        pairing.match_boxes(chain, chain + s.boxes[1] / 2 - s.boxes[0] / 2, 0.0)
+    places = np.arange(6000)
+    rows, columns = places // 2, (places + 1) // 2  # one long chain, in which all are contested
+    gains = (1 + columns / 1e5).astype(s.dtype)
+    for choose in s.backend.greedy_pairs, s.backend.best_pairs:
+        choose(rows, columns, gains, 3000, 3001)
+    pairing.match_boxes(s.boxes, s.boxes, 0.5, method="greedy")
+
+
+def _to_coco(s: Sample) -> None:
+    _conversions(Sample("float64", []), [("xyxy", "xywh"), ("xywh", "xyxy")])
 
 
 def _with(function: Callable[..., Any], *settings: Any) -> Callable[[Sample], Any]:
@@ -185,7 +188,7 @@ _TABLE: dict[Callable[[Sample], Any], str] = {
     _with(_overlap, iou.box_ioa, _ROTATED): "box_ioa merge_tiles",
     _with(_overlap, iou.generalized_box_iou): "generalized_box_iou match_hungarian",
     _with(_overlap, iou.distance_box_iou): "distance_box_iou",
-    _with(_overlap, iou.complete_box_iou): "complete_box_iou",
+    _with(_overlap, iou.complete_box_iou): "complete_box_iou dropin.TaskAlignedAssigner",
     (lambda s: losses.generalized_box_iou_loss(s.boxes, s.boxes)): "generalized_box_iou_loss",
     (lambda s: losses.distance_box_iou_loss(s.boxes, s.boxes)): "distance_box_iou_loss",
     (lambda s: losses.complete_box_iou_loss(s.boxes, s.boxes)): "complete_box_iou_loss",
@@ -216,6 +219,7 @@ _TABLE: dict[Callable[[Sample], Any], str] = {
     _with(_formulas, (warps.multiplied, 1, 2)): "denormalize_boxes",
     (lambda s: by_anchor.match_fcos(s.labels, s.points, 1.0)): "match_fcos",
     _pairs: "match_boxes",
+    _to_coco: "evaluate",
     _opencv: "dropin.NMSBoxes dropin.NMSBoxesBatched",
     _onnx: "dropin.onnx_nms",
     _merge_tiles: "merge_tiles",
