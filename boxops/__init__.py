@@ -141,8 +141,6 @@ _MODULES = {
     "evaluation.scoring": "Evaluation evaluate",
     "multibox": "assign_anchor_to_bbox box_center_to_corner box_corner_to_center offset_boxes "
     "offset_inverse multibox_detection multibox_prior multibox_target",
-    "multibox_detection multibox_prior multibox_target offset_boxes "
-    "offset_inverse",
     "plot": "bbox_to_rect show_bboxes",
     "runtime.threads": "get_num_threads set_num_threads",
     "runtime.warming": "warmup",
