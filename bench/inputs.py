@@ -9,23 +9,10 @@ import numpy as np
 import boxops
 
 ROTATION = 8  # inputs in a case, so that no branch predictor learns one by heart
-
-
-def _spread(items, count=ROTATION):
-    """Up to `count` items, evenly through the list."""
-    return [items[place] for place in sorted({i * len(items) // count for i in range(count)})]
-
-
-def face_anchors():
-    """The 17,640 anchors of the UltraFace detector at 640x480."""
-    sides = {
-        (60, 80): (10, 16, 24),
-        (30, 40): (32, 48),
-        (15, 20): (64, 96),
-        (8, 10): (128, 192, 256),
-    }
-    levels = [boxops.multibox_prior(size, np.divide(s, 480), [1]) for size, s in sides.items()]
-    return np.concatenate(levels, axis=1)[0]
+CELLS = np.float32(
+    [(x, y, s) for s in (8, 16, 32) for y in range(640 // s) for x in range(640 // s)]
+)
+PARTS = "boxes", "scores", "classes"
 
 
 def tiny_ssd_anchors():
@@ -57,12 +44,6 @@ def predictions(labels, points, strides):
         len(points)
     )
     return (skill * nearest[:, 1:] + (1 - skill) * own).astype(np.float32), scores
-
-
-def without_ties(head):
-    """d2l's sort is unstable, so equal scores are told apart, in the order of their anchors."""
-    probabilities, offsets, anchors = head
-    return probabilities + np.linspace(1e-3, 0, anchors.shape[1], dtype="f"), offsets, anchors
 
 
 def scattered(count, seed=0):
@@ -105,115 +86,54 @@ def tiled(count, seed=0):
     return detections, tiles, objects
 
 
-def awkward(count, seed=0):
-    """Layouts that defeat simple spatial indexes, by name, each with its threshold."""
-    random = np.random.default_rng(seed)
-    plain, scores = scattered(count, seed)
-    steps = np.arange(count)[:, None]
-    cells = np.hstack(np.divmod(steps, int(count**0.5))) * 10
-    layouts = {
-        "all alike": np.tile([0, 0, 50, 50], (count, 1)),
-        "all disjoint": np.hstack([cells, cells + 8]),
-        "nested": (steps + 1) * [-1, -1, 1, 1],
-        "one huge among tiny": np.vstack([[-1e6, -1e6, 1e6, 1e6], plain[1:]]),
-        "a far outlier": np.vstack([[1e9, 1e9, 1e9 + 512, 1e9 + 512], plain[1:]]),
-        "slivers": plain
-        + np.where(random.random((count, 1)) < 0.5, [0, 0, 5e3, 0], [0, 0, 0, 5e3]),
-    }
-    listed = [(name, boxes, 0.5) for name, boxes in layouts.items()]
-    listed += [("threshold 0", plain, 0.0), ("threshold 1", plain, 1.0)]
-    cases = {name: (boxes.astype(np.float32), scores, iou) for name, boxes, iou in listed}
-    return cases | {"all alike, scores too": (cases["all alike"][0], np.ones_like(scores), 0.5)}
+class Bundled:
+    """The NMS inputs in data/, with generated ground truth."""
 
-
-class Recorded:
-    def __init__(self, folder: Path):
-        self.description = "recorded detector outputs and COCO boxes"
-        self._candidates = dict(np.load(folder / "detectors/nms_inputs.npz"))
-        self._ssd = np.load(folder / "detectors/ssd.npz")
-        self._yolox = np.load(folder / "detectors/yolox.npz")
-        coco = json.loads((folder / "annotations/instances_val2014_100.json").read_text())
-        sizes = {image["id"]: (image["width"], image["height"]) * 2 for image in coco["images"]}
-        rows = defaultdict(list)
-        for note in coco["annotations"]:
-            box = boxops.box_convert(note["bbox"], "xywh", "xyxy") / sizes[note["image_id"]]
-            rows[note["image_id"]].append([note["category_id"], *box])
-        self._aerial = [
-            np.loadtxt(file, np.float32, skiprows=2, usecols=range(8))
-            for file in sorted(folder.glob("annotations/dota/P*.txt"))
-        ]
-        self.images = [np.array(each, np.float32) for each in rows.values()]
+    def __init__(self, file=Path(__file__).parent / "data/nms_inputs.npz"):
+        self._random = np.random.default_rng(0)
+        with np.load(file) as data:
+            stems = [key.removesuffix("_boxes") for key in data if key.endswith("_boxes")]
+            self._frames = {stem: [data[f"{stem}_{part}"] for part in PARTS] for stem in stems}
 
     def candidates(self, fewest, most, several_classes=False):
-        """(boxes, scores, classes) of images with so many candidates."""
+        """(boxes, scores, classes) of frames with so many candidates above a usual threshold."""
         found = {}
-        for key in self._candidates:
-            stem = key.removesuffix("_boxes")
-            if stem != key:
-                parts = [
-                    self._candidates[f"{stem}_{part}"] for part in ("boxes", "scores", "classes")
-                ]
-                boxes, scores, classes = parts
-                if fewest <= len(boxes) <= most and (classes.any() or not several_classes):
-                    found[scores.tobytes()] = boxes, scores, classes.astype(np.int64)
-        return _spread(list(found.values()))
+        for boxes, scores, classes in self._frames.values():
+            for floor in 0.25, 0.01, 0.001, 0:
+                rows = scores > floor
+                if fewest <= rows.sum() <= most and (classes.any() or not several_classes):
+                    found[scores[rows].tobytes()] = (
+                        boxes[rows],
+                        scores[rows],
+                        classes[rows].astype(int),
+                    )
+        found = list(found.values())
+        return [found[at] for at in sorted({i * len(found) // ROTATION for i in range(ROTATION)})]
 
-    def labels(self, objects, images=ROTATION):
-        """(images, objects, 5): an image's own objects, topped up from the next images."""
-        pools = (np.vstack(self.images[i:] + self.images[:i]) for i in range(images))
-        return np.stack([pool[:objects] for pool in pools])
-
-    def aerial(self):
-        """The cxcywhr objects of some aerial images."""
-        return [boxops.box_convert(corners, "xyxyxyxy", "cxcywhr") for corners in self._aerial]
+    def yolov8(self):
+        """A frame of YOLOX as a (1, 84, 8400) head. Scores that were not recorded are 0."""
+        boxes, scores, classes = self._frames["yolox_mosaicA_none"]
+        head, rows = np.zeros((84, 8400), "f"), {box.tobytes(): at for at, box in enumerate(boxes)}
+        head[:4] = boxops.box_corner_to_center(boxes / 3).T  # the image is 1920 wide
+        head[4 + classes, np.arange(8400)] = scores
+        boxes, scores, classes = self._frames["yoloxml_mosaicA_0.001"]
+        head[4 + classes, [rows[box.tobytes()] for box in boxes]] = scores
+        return head[None]
 
     def yolox(self):
-        """Raw YOLOX outputs at 640x640."""
-        return [self._yolox["mosaicA_raw"]]
-
-    def heads(self):
-        """(cls_probs, offset_preds, anchors) of an SSD, one image each."""
-        ssd = self._ssd
-        anchors = boxops.box_convert(ssd["anchors"][:, [1, 0, 3, 2]], "cxcywh", "xyxy")[None]
-
-        def values(image, kind):
-            scale, zero = ssd[f"{kind}_quant"]
-            return ((ssd[f"{image}_{kind}_q"] - zero) * scale).astype(np.float32)
-
-        images = [key.removesuffix("_box_q") for key in ssd if key.endswith("_box_q")]
-        return [
-            (
-                values(image, "score").T.copy()[None],
-                values(image, "box")[:, [1, 0, 3, 2]].reshape(1, -1),
-                anchors,
-            )
-            for image in images
-        ]
-
-
-class Generated:
-    description = "generated inputs (pass --data for recorded ones)"
-
-    def __init__(self):
-        self._random = np.random.default_rng(0)
-
-    def candidates(self, fewest, most, several_classes=False):
-        anchors = face_anchors() * np.float32(640)
-        inputs = []
-        for count in np.geomspace(max(fewest, 10), most, 4).astype(int):
-            objects = self.labels(20, 1)[0]
-            fits = boxops.box_iou(anchors, objects[:, 1:] * 640)
-            scores = fits.max(axis=1) + self._random.uniform(0.01, 0.1, len(anchors))
-            rows = np.sort(np.resize(np.argsort(-scores), count))
-            offsets = self._random.normal(0, 1, (count, 4)).astype(np.float32)
-            scores = scores[rows] * self._random.uniform(0.8, 0.9, count)
-            classes = objects[fits[rows].argmax(axis=1), 0].astype(np.int64)
-            inputs.append(
-                (boxops.offset_inverse(anchors[rows], offsets), scores.astype(np.float32), classes)
-            )
-        return inputs
+        """The same frame as raw (8400, 85) rows, with the best score for objectness."""
+        rows = self.yolov8()[0].T
+        boxes, best = rows[:, :4] / CELLS[:, 2:], rows[:, 4:].max(axis=1, keepdims=True)
+        parts = (
+            boxes[:, :2] - CELLS[:, :2],
+            np.log(boxes[:, 2:]),
+            best,
+            rows[:, 4:] / best.clip(1e-30),
+        )
+        return np.ascontiguousarray(np.hstack(parts))
 
     def labels(self, objects, images=ROTATION):
+        """(images, objects, 5) rows of a class and xyxy in fractions."""
         shape = images, objects
         centres = self._random.uniform(0.1, 0.9, (*shape, 2))
         sizes = np.exp(
@@ -224,22 +144,33 @@ class Generated:
         return np.concatenate([classes, boxes], axis=-1).astype(np.float32)
 
     def aerial(self):
+        """The cxcywhr objects of some aerial images."""
         return [turned(count, 1200, count) for count in (500, 150, 60)]
 
-    def yolox(self):
-        raw = self._random.random((8400, 85), np.float32) ** 200
-        raw[:, :4] = self._random.normal([0.5, 0.5, 1, 1], 0.3, (8400, 4))
-        raw[:, 4] = self._random.random(8400) ** 16
-        return [raw]
 
-    def heads(self):
-        anchors = boxops.multibox_prior((20, 20), [0.1, 0.2, 0.4], [1, 2, 0.5])
-        count = anchors.shape[1]
-        return [
-            (
-                self._random.random((1, 91, count), np.float32) ** 99,
-                self._random.standard_normal((1, 4 * count), np.float32),
-                anchors,
-            )
-            for _ in range(4)
-        ]
+class Recorded(Bundled):
+    """A folder with more NMS inputs, raw YOLOX output, and the boxes of COCO and DOTA."""
+
+    def __init__(self, folder: Path):
+        super().__init__(folder / "detectors/nms_inputs.npz")
+        self._folder = folder
+        coco = json.loads((folder / "annotations/instances_val2014_100.json").read_text())
+        sizes = {image["id"]: (image["width"], image["height"]) * 2 for image in coco["images"]}
+        rows = defaultdict(list)
+        for note in coco["annotations"]:
+            box = boxops.box_convert(note["bbox"], "xywh", "xyxy") / sizes[note["image_id"]]
+            rows[note["image_id"]].append([note["category_id"], *box])
+        self.images = [np.array(each, np.float32) for each in rows.values()]
+
+    def yolox(self):
+        return np.load(self._folder / "detectors/yolox.npz")["mosaicA_raw"]
+
+    def labels(self, objects, images=ROTATION):
+        """An image's own objects, topped up from the next images."""
+        pools = (np.vstack(self.images[i:] + self.images[:i]) for i in range(images))
+        return np.stack([pool[:objects] for pool in pools])
+
+    def aerial(self):
+        files = sorted(self._folder.glob("annotations/dota/P*.txt"))
+        corners = (np.loadtxt(file, "f", skiprows=2, usecols=range(8)) for file in files)
+        return [boxops.box_convert(each, "xyxyxyxy", "cxcywhr") for each in corners]

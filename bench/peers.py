@@ -1,117 +1,92 @@
-"""Each contestant's public call, given its favourite input form outside the timing."""
+"""Peers that several groups share. An entry converts its input outside the timing."""
 
-from functools import partial
+from functools import cache, partial
 
 import cv2
-import cython_bbox
-import fastbbox
-import lsnms
+import jax
+import jax.numpy as jnp
 import numpy as np
 import onnx
 import onnxruntime
-import powerboxes
+import openvino
+import openvino.opset13 as opset
 import torch
-import torchvision
-from d2l import torch as d2l
-from torchvision.models.detection._utils import Matcher
 
 torch.set_num_threads(1)
 cv2.setNumThreads(1)
 onnxruntime.disable_telemetry_events()
 
 
-def on_numpy(function):
-    return lambda *arguments: partial(function, *arguments)
+def _converted(convert, arguments):
+    return [convert(each) if isinstance(each, np.ndarray) else each for each in arguments]
 
 
 def on_torch(function):
-    def convert(value):
-        return torch.from_numpy(value) if isinstance(value, np.ndarray) else value
+    return lambda *arguments: partial(function, *_converted(torch.from_numpy, arguments))
 
-    return lambda *arguments: partial(function, *map(convert, arguments))
+
+def on_xla(function):
+    """Under `jax.jit`, for a function that gives one array."""
+    compiled = jax.jit(function)
+
+    def call(*arrays):
+        return compiled(*arrays).block_until_ready()
+
+    return lambda *arguments: partial(call, *_converted(jnp.asarray, arguments))
+
+
+def broadcast_iou(first, second, generalized=False):
+    """For `on_xla`. Columns are split first, which XLA vectorises best."""
+    ax1, ay1, ax2, ay2 = (first[:, at, None] for at in range(4))
+    bx1, by1, bx2, by2 = (second[None, :, at] for at in range(4))
+    low, high = jnp.minimum, jnp.maximum
+    shared = high(low(ax2, bx2) - high(ax1, bx1), 0) * high(low(ay2, by2) - high(ay1, by1), 0)
+    union = (ax2 - ax1) * (ay2 - ay1) + (bx2 - bx1) * (by2 - by1) - shared
+    if not generalized:
+        return shared / union
+    hull = (high(ax2, bx2) - low(ax1, bx1)) * (high(ay2, by2) - low(ay1, by1))
+    return shared / union - (hull - union) / hull
 
 
 def xywh(boxes):
     return np.hstack([boxes[:, :2], boxes[:, 2:] - boxes[:, :2]]).astype(np.float64)
 
 
-def _opencv_nms(boxes, scores, threshold):
-    return partial(cv2.dnn.NMSBoxes, xywh(boxes), scores, 0.0, threshold)
+def apart(boxes, classes):
+    """The usual way to keep classes apart in an NMS that knows none."""
+    return boxes + (classes.astype("f") * (boxes.max() - boxes.min() + 1))[:, None]
 
 
-def _opencv_batched_nms(boxes, scores, classes, threshold):
-    classes = classes.astype(np.int32)
-    return partial(cv2.dnn.NMSBoxesBatched, xywh(boxes), scores, classes, 0.0, threshold)
+@cache
+def openvino_nms(cap, threshold, floor, sigma=0.0):
+    """A function of `[boxes, scores]` in ONNX's layout. Its next call overwrites its results."""
+    given = [opset.parameter(shape, np.float32) for shape in ([-1, -1, 4], [-1, -1, -1])]
+    limits = map(opset.constant, (np.int64(cap), *np.float32([threshold, floor, sigma / 2])))
+    node = opset.non_max_suppression(*given, *limits, sort_result_descending=False)
+    model = openvino.Model(node.outputs()[: 2 if sigma else 1], given)
+    settings = {"INFERENCE_NUM_THREADS": 1, "INFERENCE_PRECISION_HINT": "f32"}
+    request = openvino.Core().compile_model(model, "CPU", settings).create_infer_request()
+    return partial(request.infer, share_inputs=True, share_outputs=True)
 
 
-def onnx_nms(boxes, scores, cap, threshold, floor):
-    helper, kinds = onnx.helper, onnx.TensorProto
-    graph = helper.make_graph(
-        [
-            helper.make_node(
-                "NonMaxSuppression", ["boxes", "scores", "cap", "iou", "floor"], ["kept"]
-            )
-        ],
-        "nms",
-        [helper.make_tensor_value_info(name, kinds.FLOAT, None) for name in ("boxes", "scores")],
-        [helper.make_tensor_value_info("kept", kinds.INT64, None)],
-        [
-            helper.make_tensor("cap", kinds.INT64, [1], [cap]),
-            helper.make_tensor("floor", kinds.FLOAT, [1], [floor]),
-            helper.make_tensor("iou", kinds.FLOAT, [1], [threshold]),
-        ],
-    )
-    model = helper.make_model(graph, opset_imports=[helper.make_opsetid("", 11)], ir_version=8)
+@cache
+def onnxruntime_nms(cap, threshold, floor):
+    model = onnx.parser.parse_model(f"""
+        <ir_version: 8, opset_import: ["": 11]>
+        nms (float[B, N, 4] boxes, float[B, C, N] scores) => (int64[K, 3] kept)
+        <int64[1] cap = {{{cap}}}, float[1] iou = {{{threshold}}}, float[1] floor = {{{floor}}}>
+        {{ kept = NonMaxSuppression(boxes, scores, cap, iou, floor) }}""")
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads = options.inter_op_num_threads = 1
     session = onnxruntime.InferenceSession(
         model.SerializeToString(), options, ["CPUExecutionProvider"]
     )
-    return partial(session.run, None, {"boxes": boxes, "scores": scores})
+    return partial(session.run, None)
 
 
-def _onnx_nms(boxes, scores, threshold):
-    return onnx_nms(boxes[None], scores[None, None], len(boxes), threshold, 0.0)
-
-
-def _powerboxes(function):
-    return lambda boxes, scores, threshold: partial(
-        function, boxes, scores.astype(np.float64), threshold, 0.0
-    )
-
-
-def _lsnms(boxes, scores, threshold, classes=None):
-    positive = boxes.astype(np.float64) - min(boxes.min(), 0)  # it refuses negative coordinates
-    return partial(lsnms.nms, positive, scores.astype(np.float64), threshold, 0.0, classes)
-
-
-INDEXED_NMS = {"powerboxes rtree": _powerboxes(powerboxes.rtree_nms), "lsnms": _lsnms}
-NMS = {
-    "torchvision": on_torch(torchvision.ops.nms),
-    "OpenCV": _opencv_nms,
-    "ONNX Runtime": _onnx_nms,
-    "powerboxes": _powerboxes(powerboxes.nms),
-    **INDEXED_NMS,
-}
-BATCHED_NMS = {
-    "torchvision": on_torch(torchvision.ops.batched_nms),
-    "OpenCV": _opencv_batched_nms,
-    "lsnms": lambda boxes, scores, classes, threshold: _lsnms(boxes, scores, threshold, classes),
-}
-BOX_IOU = {
-    "torchvision": on_torch(torchvision.ops.box_iou),
-    "powerboxes": on_numpy(powerboxes.iou_distance),
-    "fastbbox": on_numpy(fastbbox.bbox_overlaps),
-    "cython_bbox": lambda a, b: partial(
-        cython_bbox.bbox_overlaps, a.astype(float), b.astype(float)
+ONNX_NMS = {
+    "ONNX Runtime": lambda boxes, scores, *limits: partial(
+        onnxruntime_nms(*limits), {"boxes": boxes, "scores": scores}
     ),
+    "OpenVINO": lambda boxes, scores, *limits: partial(openvino_nms(*limits), [boxes, scores]),
 }
-
-_matcher = Matcher(0.5, 0.5, allow_low_quality_matches=True)
-ASSIGN = {
-    "d2l": on_torch(lambda objects, anchors: d2l.assign_anchor_to_bbox(objects, anchors, "cpu")),
-    "torchvision Matcher": on_torch(lambda *boxes: _matcher(torchvision.ops.box_iou(*boxes))),
-}
-PRIOR = {"d2l": on_torch(d2l.multibox_prior)}
-TARGET = {"d2l": on_torch(d2l.multibox_target)}
-DETECTION = {"d2l": on_torch(d2l.multibox_detection)}

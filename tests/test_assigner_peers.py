@@ -23,7 +23,7 @@ MAPS, STRIDES = inputs.pyramid(640)
 def images():
     """Labels in pixels: COCO's where BOXOPS_DATA names the recorded data, and else generated."""
     folder = os.environ.get("BOXOPS_DATA")
-    found = inputs.Recorded(Path(folder)).images if folder else inputs.Generated().labels(8)
+    found = inputs.Recorded(Path(folder)).images if folder else inputs.Bundled().labels(8)
     return [np.c_[labels[:, :1] % 80, labels[:, 1:] * 640] for labels in found]
 
 

@@ -1,47 +1,62 @@
-"""The benchmark leaves nothing out, and its chart can be drawn."""
+"""The benchmark notices a wrong answer, and the manual shows what its JSON says."""
 
+import json
 from pathlib import Path
 
+import numpy as np
 import pytest
 
-from . import calls
+from bench import inputs, timing
+
 from .libraries import need
 
-
-@pytest.mark.slow
-def test_every_function_that_computes_has_a_case():
-    assert {job.function for job in need("bench.sweep.jobs").JOBS} == calls.computing_functions()
+ROOT = Path(__file__).parents[1]
 
 
-def draw_chart(tables, path, saved_figures):
-    """For each bar from the top: its label, where it ends, and the text beside it."""
-    need("bench.chart").draw(tables, path)
-    (axes,) = saved_figures[path].axes
-    assert axes.yaxis_inverted()
-    assert {bar.get_x() for bar in axes.patches} == {1}
-    return [
-        (label.get_text(), bar.get_x() + bar.get_width(), text.get_text())
-        for label, bar, text in zip(axes.get_yticklabels(), axes.patches, axes.texts, strict=True)
-    ]
+@pytest.fixture
+def results():
+    return json.loads((ROOT / "docs/benchmarks.json").read_text())
 
 
-def test_each_bar_shows_the_ratio_and_peer_of_its_case(saved_figures, tmp_path):
-    shown = need("bench.chart").SHOWN
-    ratios = [0.5, 1250.0, *range(2, len(shown))]
-    rows = [
-        f"| {case} | 1 us | peer{ratio} | 9 us | {ratio:,.1f}x | 3x |"
-        for case, ratio in zip(shown, ratios, strict=True)
-    ]
-    assert draw_chart("\n".join(rows[::-1]), tmp_path / "speed.png", saved_figures) == [
-        (label, ratio, f"{ratio:g}x peer{ratio}")
-        for label, ratio in zip(shown.values(), ratios, strict=True)
-    ]
+@pytest.mark.parametrize(("last", "agrees"), [(3, True), (-3, False)])
+def test_every_input_is_checked_against_the_first_peer(last, agrees):
+    peers = {"oracle": timing.on_numpy(abs), "other": timing.on_numpy(np.negative)}
+    case = timing.Case("case", [(1,), (2,), (last,)], timing.on_numpy(int), peers, timing.same)
+    result = timing.run(case, 1e-4)
+    assert result["agrees"] is agrees
+    assert set(result["seconds"]) == {"boxops", "oracle", "other"}
 
 
-def test_the_chart_is_drawn_from_the_manuals_figures(saved_figures, tmp_path):
-    tables = (Path(__file__).parents[1] / "docs/benchmarks.md").read_text("utf-8")
-    bars = draw_chart(tables, tmp_path / "speed.png", saved_figures)
-    for case, (_, end, text) in zip(need("bench.chart").SHOWN, bars, strict=True):
-        row = next(line for line in tables.splitlines() if line.startswith(f"| {case}"))
-        assert f"| {end:,.1f}x |" in row
-        assert f"| {text.split(' ', 1)[1]} |" in row
+def test_the_bundled_inputs_are_small_and_differ():
+    assert (ROOT / "bench/data/nms_inputs.npz").stat().st_size <= 10**6
+    counts = [len(boxes) for boxes, _, _ in inputs.Bundled().candidates(1000, 4000)]
+    assert len(counts) == inputs.ROTATION
+    assert 1000 <= min(counts) < max(counts) <= 4000
+
+
+@pytest.mark.parametrize("page", ["README.md", "docs/benchmarks.md"])
+def test_the_tables_are_those_of_the_json(page, results):
+    report, text = need("bench.report"), (ROOT / page).read_text("utf-8")
+    assert "<!-- bench: " in text
+    assert report.fill(text, report.sections(results)) == text, "run python -m bench.report"
+
+
+def test_a_lost_case_moves_to_the_losses_and_shows_in_the_chart(results, saved_figures, tmp_path):
+    report = need("bench.report")
+    name = report.names(stars=1)[0]
+    report.cases_by_name(results)[name]["seconds"] = {"boxops": 2e-3, "slow": 1.0, "fast": 1e-3}
+    parts = report.sections(results)
+    assert f"| {name} | 2.0 ms | fast | 1.0 ms | 0.50x |" in parts["lost"]
+    assert name not in parts["suppression"]
+
+    report.draw(results, tmp_path / "speed.png")
+    (axes,) = saved_figures[tmp_path / "speed.png"].axes
+    assert axes.get_yticklabels()[0].get_text() == name.replace("`", "")
+    assert (axes.patches[0].get_x(), axes.patches[0].get_width()) == (1, -0.5)
+    assert axes.texts[0].get_text() == "0.50x fast"
+
+
+def test_a_wrong_answer_is_not_published(results):
+    results["startup"]["cases"][0]["agrees"] = False
+    with pytest.raises(ValueError, match="differ from their oracles"):
+        need("bench.report").sections(results)

@@ -1,6 +1,6 @@
 """The paths for many classes, padding and ragged lists give the answers of the plain ones.
 
-`bench/growth.py` shows their speed.
+`python -m bench scaling` shows their speed.
 """
 
 import tracemalloc

@@ -65,7 +65,7 @@ def test_fcos_with_batches_crowds_and_bad_input():
 
 @pytest.mark.slow
 def test_torchvisions_fcos(torch, images):  # noqa: F811
-    peer, strides = need("bench.training").fcos, [8, 16, 32, 64, 128]
+    peer, strides = need("bench.assigners").fcos, [8, 16, 32, 64, 128]
     points, steps = boxops.anchor_points([640 // x for x in strides], strides, offset=0)
     for labels in images:
         boxes = labels[:, 1:].astype("f")
@@ -113,8 +113,8 @@ def test_bad_proposals_are_named():
 
 @pytest.mark.slow
 def test_deformable_detrs_matcher(torch, random):
-    peer = need("bench.training").hungarian
-    for labels in inputs.Generated().labels(20, 10):
+    peer = need("bench.assigners").hungarian
+    for labels in inputs.Bundled().labels(20, 10):
         boxes = boxops.box_center_to_corner(random.random((300, 4), "f"))
         scores = (
             torch.tensor(random.normal(-2, 6, (300, 92)), dtype=torch.float32).sigmoid().numpy()
@@ -141,7 +141,7 @@ def test_eps_lowers_the_targets_of_weak_predictions():
 @pytest.mark.parametrize("options", [{}, {"topk": 7, "topk2": 1}, {"topk2": 3, "stride": [32]}])
 def test_ultralytics_assigner(torch, random, options):
     points, strides = boxops.anchor_points(*inputs.pyramid(320))
-    labels = inputs.Generated().labels(6, 3) * np.float32([1, 320, 320, 320, 320])
+    labels = inputs.Bundled().labels(6, 3) * np.float32([1, 320, 320, 320, 320])
     labels[..., 0] %= 80
     boxes, scores = zip(*(inputs.predictions(x, points, strides) for x in labels), strict=True)
     labels[1, 2:] = labels[2] = 0
@@ -161,7 +161,7 @@ def test_ultralytics_assigner(torch, random, options):
 @pytest.mark.parametrize("sides", [(8, 32), (8, 200)])
 @pytest.mark.parametrize("top_k", [(10, None), (7, 1)])
 def test_the_v8_loss_keeps_its_values(torch, sides, top_k):
-    training = need("bench.training")
+    training = need("bench.assigners")
     scene = training.v8_scene(2, 320, 12, sides)
     assigners = dropin.TaskAlignedAssigner, training.TaskAlignedAssigner
     ours, theirs = (training.v8_loss(each, *top_k)(*scene)() for each in assigners)

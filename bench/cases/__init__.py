@@ -1,0 +1,1 @@
+"""A module for each group. Its `cases(source)` yields what is timed."""

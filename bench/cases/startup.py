@@ -1,0 +1,69 @@
+"""A new process, up to its first result."""
+
+import json
+import os
+import subprocess
+import sys
+import tempfile
+from contextlib import contextmanager
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+
+from ..timing import Case
+
+LOAD = "import sys, numpy as np; head = np.load(sys.argv[1])\n"
+OURS = LOAD + "import boxops; answer = boxops.heads.yolov8(head)[0].indices.tolist()"
+OPENCV = f"""{LOAD}import cv2
+best = head[0, 4:].max(axis=0)
+rows = np.flatnonzero(best > 0.25)
+some = head[0].T[rows]
+boxes = np.hstack([some[:, :2] - some[:, 2:4] / 2, some[:, 2:4]])
+labels = some[:, 4:].argmax(axis=1)
+answer = rows[cv2.dnn.NMSBoxesBatched(boxes, best[rows], labels, 0.25, 0.45)].tolist()"""
+# getrusage would count the parent's peak too.
+REPORT = """
+import os
+status = open("/proc/self/status").read() if os.path.exists("/proc/self/status") else "VmHWM: 0"
+print([answer, 1024 * int(status.split("VmHWM:")[1].split()[0])])"""
+
+
+def script(code, file, **environment):
+    """Its `answer`, and its peak bytes, which are 0 where the system does not tell."""
+    command = [sys.executable, "-c", code + REPORT, file]
+    return json.loads(subprocess.check_output(command, env=os.environ | environment))
+
+
+def process(code, **environment):
+    return lambda file: partial(script, code, file, **environment)
+
+
+def same_answer(ours, theirs):
+    return ours[0] == theirs[0]
+
+
+@contextmanager
+def saved_head(source):
+    with tempfile.TemporaryDirectory() as folder:
+        np.save(file := Path(folder, "head.npy"), source.yolov8())
+        yield [(file,)]
+
+
+def cases(source):
+    imports = [
+        f"import {name}; answer = int(callable({name}.{function}))"
+        for name, function in (("numpy", "dot"), ("boxops", "__dir__"))
+    ]
+    with saved_head(source) as given:
+        case = partial(Case, inputs=given, agree=same_answer, memory=lambda call: call()[1])
+        yield case(
+            "`import boxops`",
+            ours=process(imports[1]),
+            peers={"`import numpy`": process(imports[0])},
+        )
+        peers = {"NumPy and OpenCV": process(OPENCV)}
+        yield case(
+            "first `heads.yolov8`, without JIT", ours=process(OURS, BOXOPS_JIT="0"), peers=peers
+        )
+        yield case("first `heads.yolov8`, kernels cached", ours=process(OURS), peers=peers)

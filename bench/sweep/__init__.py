@@ -1,1 +1,0 @@
-"""Every function that computes, through every form of input."""
