@@ -39,6 +39,7 @@ plugins:
           options:
             docstring_options: { returns_multiple_items: false, returns_named_value: false }
             docstring_section_style: list
+            extensions: [docs/docstrings.py]
             filters: ["!^_", "^__(call|getitem)__$"]
             members_order: source
             merge_init_into_class: true

@@ -14,6 +14,7 @@ def run_group(group, options):
     for library in "OMP", "RAYON", "MKL", "OPENBLAS", "NUMBA":
         os.environ[f"{library}_NUM_THREADS"] = str(cores)
     os.environ |= {"BOXOPS_JIT": "0" if group == "no_jit" else "1", "JAX_PLATFORMS": "cpu"}
+    os.environ["XLA_FLAGS"] = "--xla_cpu_prefer_vector_width=512"  # or it leaves AVX-512 unused
     if hasattr(os, "sched_setaffinity"):  # XLA has no setting for its threads
         os.sched_setaffinity(0, sorted(os.sched_getaffinity(0))[-cores:])
     from . import inputs, timing

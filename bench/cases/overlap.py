@@ -4,7 +4,7 @@ from functools import partial
 
 import cython_bbox
 import fastbbox
-import jax
+import jax.numpy as jnp
 import numpy as np
 import powerboxes
 import torch
@@ -30,6 +30,13 @@ GIOU = {
     "fastbbox": on_numpy(fastbbox.generalized_iou),
     "powerboxes": on_numpy(powerboxes.giou_distance),
 }
+
+
+def _mean_bins(logits):
+    """With the bins first and unrolled, which XLA runs faster than its softmax."""
+    bins = logits.reshape(-1, 16).T
+    weights = jnp.exp(bins - bins.max(axis=0))
+    return (sum(at * row for at, row in enumerate(weights)) / sum(weights)).reshape(-1, 4)
 
 
 def cases(source):
@@ -62,7 +69,7 @@ def cases(source):
     bins = torch.arange(16.0)
     peers = {
         "torch": on_torch(lambda x: x.view(-1, 4, 16).softmax(-1) @ bins),
-        "XLA": on_xla(lambda x: jax.nn.softmax(x.reshape(-1, 4, 16)) @ bins.numpy()),
+        "XLA": on_xla(_mean_bins),
     }
     given = [(random.standard_normal((2000, 64), "f"),) for _ in range(3)]
     yield Case("`dfl_decode`, 2,000 rows", given, on_numpy(boxops.dfl_decode), peers, close)

@@ -23,9 +23,13 @@ def _nearly_all(ours, theirs):
 
 
 def _max_iou(objects, anchors):
+    """Unrolled, as XLA's own argmax over 40 rows is many times slower."""
     ious = broadcast_iou(objects, anchors)
-    best, rescued = ious.max(axis=0), (ious == ious.max(axis=1, keepdims=True)).any(axis=0)
-    return jnp.where((best >= 0.5) | rescued, ious.argmax(axis=0), jnp.where(best < 0.4, -1, -2))
+    best, match, rescued = 0, 0, False
+    for at, (row, top) in enumerate(zip(ious, ious.max(axis=1), strict=True)):
+        best, match = jnp.maximum(best, row), jnp.where(row > best, at, match)
+        rescued |= row == top
+    return jnp.where((best >= 0.5) | rescued, match, jnp.where(best < 0.4, -1, -2))
 
 
 def _assigners(source, objects):
