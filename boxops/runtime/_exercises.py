@@ -122,14 +122,16 @@ def _merge_tiles(s: Sample) -> None:
 def _pairs(s: Sample) -> None:
     places = np.arange(6000)
     rows, columns = places // 2, (places + 1) // 2  # one long chain, in which all are contested
-    gains = (1 + columns / 1e5).astype(s.dtype)
-    for choose in s.backend.greedy_pairs, s.backend.best_pairs:
+    gains = (1 + columns % 2).astype(s.dtype)
+    for choose in s.backend.greedy_pairs, s.backend.best_pairs:  # too sparse to need SciPy
         choose(rows, columns, gains, 3000, 3001)
     pairing.match_boxes(s.boxes, s.boxes, 0.5, method="greedy")
 
 
 def _to_coco(s: Sample) -> None:
-    _conversions(Sample("float64", []), [("xyxy", "xywh"), ("xywh", "xyxy")])
+    _conversions(
+        Sample("float64", []), [(fmt, "xywh") for fmt in UPRIGHT] + [(x, "xyxy") for x in UPRIGHT]
+    )
 
 
 def _with(function: Callable[..., Any], *settings: Any) -> Callable[[Sample], Any]:

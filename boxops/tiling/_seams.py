@@ -71,11 +71,11 @@ def _neighbours(backend: Any, parts: Parts, hulls: Any) -> tuple[Any, Any]:
     def digest(pairs: Any) -> Any:
         pairs = pairs.where(pairs.rows < pairs.columns)
         wanted = parts.owners.take(pairs.rows) != parts.owners.take(pairs.columns)
-        if parts.labels is not None:
-            wanted &= parts.labels.take(pairs.rows) == parts.labels.take(pairs.columns)
         return backend.as_runs(pairs.where(wanted), hulls.dtype)
 
     shapes = backend.shapes_of(hulls, "xyxy")
+    if parts.labels is not None:
+        shapes = shapes._replace(classes=parts.labels)
     batches = backend.search_pairs("iou", shapes, shapes, 0.0, digest)
     return backend.in_row_order(batches, len(hulls), hulls.dtype)[:2]
 
