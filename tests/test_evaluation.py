@@ -335,6 +335,7 @@ def masked(side):
             {},
             r"truth\[1\] must have shape \(G, 4\)",
         ),
+        (ONE, Detections([[5, 5, 2, 2]], [1], [0]), {}, "inverted"),
         (ONE, [[0, 0, np.nan, 1]], {}, "finite"),
         (
             [ONE, Detections(ONE.boxes, [np.nan], [0])],

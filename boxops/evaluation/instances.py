@@ -53,11 +53,15 @@ def _sized(boxes: Array, fmt: Format) -> tuple[Array, Array]:
     return sized, sized[:, 2] * sized[:, 3]
 
 
-def from_detections(name: str, parts: Sequence[Any], kind: str) -> Instances:
+def from_detections(
+    name: str, parts: Sequence[Any], kind: str, is_truth: bool = False
+) -> Instances:
     def read(route: Route, found: Detections[Any]) -> Instances | None:
         if not validation.in_range(found.boxes) or np.isnan(found.scores).any():
             return None
         images = np.repeat(np.arange(len(parts)), [len(each) for each in parts])
+        if is_truth:
+            _refuse_inverted(name, images, found.boxes, found.fmt, True)
         sized = _sized(found.boxes, found.fmt)
         return Instances(images, found.labels, *sized, found.scores, found.keypoints)
 
@@ -85,7 +89,7 @@ def from_truth(name: str, value: Any, count: int, kind: str, fmt: Format) -> Ins
     value = [value] if isinstance(value, Detections) else value
     if isinstance(value, list | tuple) and any(isinstance(each, Detections) for each in value):
         _check_count(name, len(value), count)
-        return from_detections(name, value, kind)
+        return from_detections(name, value, kind, is_truth=True)
     parts, width = images_of(name, value), checks.ROW_LENGTHS[fmt]
 
     def read(route: Route, *arrays: Array) -> Instances:
@@ -126,12 +130,16 @@ def _from_rows(name: str, images: Array, rows: Array, fmt: Format) -> Instances:
         problem = "a row must be a whole class number, then the box"
         _refuse(name, images, present & ~whole, rows, problem)
     _refuse(name, images, present & ~np.isfinite(boxes).all(axis=1), rows, "boxes must be finite")
-    if width < 8:
-        sizes = (box_convert(boxes, fmt, "xywh") if width == 4 else boxes)[:, 2:4]
-        problem = f"that is inverted as {fmt}. If the box format is another, pass fmt"
-        _refuse(name, images, present & (sizes < 0).any(axis=1), rows, problem)
+    _refuse_inverted(name, images, boxes, fmt, present)
     labels = None if labels is None else labels[present].astype(np.int64)
     return Instances(images[present], labels, *_sized(boxes[present], fmt))
+
+
+def _refuse_inverted(name: str, images: Array, boxes: Array, fmt: Format, present: Any) -> None:
+    if (width := boxes.shape[1]) < 8:
+        sizes = (box_convert(boxes, fmt, "xywh") if width == 4 else boxes)[:, 2:4]
+        problem = f"that is inverted as {fmt}. If the box format is another, pass fmt for arrays"
+        _refuse(name, images, present & (sizes < 0).any(axis=1), boxes, problem)
 
 
 def _check_count(name: str, given: int, count: int) -> None:
