@@ -96,8 +96,10 @@ def run_with_ground_truth(
             }
 
         def on_images(start: int, stop: int, given: dict[str, Array]) -> Any:
-            rows = (_batch(route, each[start:stop], fmt) for each in batches.values())
-            some = [GroundTruth(each, batched, start, count) for each in rows]
+            some = [
+                GroundTruth(_batch(route, each[start:stop], fmt), batched, start, count)
+                for each in batches.values()
+            ]
             result = compute(route, *some, *given.values())
             if result is None:  # the signature then checks the other arrays
                 for name, truth in zip(batches, some, strict=True):

@@ -67,8 +67,7 @@ def match_max_iou(
     def assign(route: Route, anchors: Array, rows: Array) -> Any:
         return route.backend.max_iou(anchors, rows, high, low, bool(low_quality))
 
-    lists = images_of("anchors", anchors)
-    if len(lists) > 1:
+    if isinstance(anchors, list | tuple) and len(lists := images_of("anchors", anchors)) > 1:
         given = {name: (specs.BOX_LIST, each) for name, each in lists.items()}
     else:
         given = {"anchors": (_PROPOSALS, anchors)}
@@ -76,7 +75,7 @@ def match_max_iou(
     def anchors_of(route: Route, first: Array, *others: Array) -> Any:
         if others:
             return [first, *others]
-        return checks.anchor_list(first) if first.ndim == 2 or len(first) == 1 else list(first)
+        return first if first.ndim == 2 else first[0] if len(first) == 1 else list(first)
 
     regions = crowd, crowd_threshold
     return _match("match_max_iou", assign, ground_truth, given, anchors_of, *regions, fmt)
@@ -240,8 +239,8 @@ def _match(
         return objects, quality
 
     def match(route: Route, truth: GroundTruth, *rest: Any) -> Match[Any] | None:
-        crowds = [each.rows for each in rest[: -len(given)]]
-        if isinstance(anchors := anchors_of(route, *rest[-len(given) :]), list):
+        crowds = [] if crowd is None else [rest[0].rows]
+        if type(anchors := anchors_of(route, *rest[len(crowds) :])) is list:
             result = image_by_image(route, anchors, truth, crowds)
         else:
             validation.result_shape((len(truth.rows), len(anchors)))
