@@ -262,10 +262,10 @@ def test_launches_do_not_grow_with_images_or_objects(emulate, random):
 def test_each_images_own_matrix_and_proposals(cuda, random):
     boxes = samples.boxes(random, 40).reshape(2, 20, 4)
     tilted = np.float32([[[1, 0.2, 3], [0, 1, 4], [tilt, 0, 1]] for tilt in (1e-3, -0.02)])
-    for given in (boxes, tilted), (boxes[..., :3].copy(), tilted[0]):
+    for arrays in (boxes, tilted), (boxes[..., :3].copy(), tilted[0]):
         assert_array_equal(
-            cuda.call(boxops.transform_boxes, *given), boxops.transform_boxes(*given)
+            cuda.call(boxops.transform_boxes, *arrays), boxops.transform_boxes(*arrays)
         )
     for proposals in boxes, [boxes[0], boxes[1, :7]]:
-        given = boxes[:, :3] + 1, proposals, 0.5, 0.3
-        assert_array_equal(cuda.call(boxops.match_max_iou, *given), boxops.match_max_iou(*given))
+        arrays = boxes[:, :3] + 1, proposals, 0.5, 0.3
+        assert_array_equal(cuda.call(boxops.match_max_iou, *arrays), boxops.match_max_iou(*arrays))
