@@ -29,7 +29,7 @@ class Instances:
     masks: Array = None  # objects: run-length encodings
 
     def __getitem__(self, rows: Array) -> Instances:
-        columns: Any = (each if each is None else each[rows] for each in vars(self).values())
+        columns: Any = (x if x is None else x.take(rows, axis=0) for x in vars(self).values())
         return Instances(*columns)
 
     @property
@@ -66,7 +66,11 @@ def from_detections(
         return Instances(images, found.labels, *sized, found.scores, found.keypoints)
 
     fields = ("boxes", "scores", "labels") + ("keypoints",) * (kind == "keypoints")
-    result: Instances = run_on_joined(name, parts, read, fields)
+    result: Instances
+    try:  # thousands of images take far less time to check as one
+        result = run_on_joined(name, [_as_one(parts, fields)], read, fields)
+    except (AttributeError, RuntimeError, TypeError, ValueError):
+        result = run_on_joined(name, parts, read, fields)  # takes any arrays, and names a bad one
     if not len(result.boxes):
         return result
     if kind != "boxes" and (masks := masks_of(name, parts).values()):
@@ -82,6 +86,17 @@ def from_detections(
         _refuse(name, result.images, ~np.isfinite(points).all(axis=(1, 2)), points, problem)
         result.keypoints = np.concatenate([points, np.ones_like(points[..., :1])], axis=2)[..., :3]
     return result
+
+
+def _as_one(parts: Sequence[Any], fields: Sequence[str]) -> Detections[Any]:
+    if not all(isinstance(each, Detections) for each in parts):
+        raise TypeError
+    columns = {field: [getattr(each, field) for each in parts] for field in fields}
+    for column in columns.values():  # NumPy's own way to read a tensor is several times slower
+        column[:] = [each.numpy() if hasattr(each, "numpy") else each for each in column]
+    if len({tuple(each.shape[0] for each in column) for column in columns.values()}) > 1:
+        raise ValueError
+    return Detections(**{field: np.concatenate(column) for field, column in columns.items()})
 
 
 def from_truth(name: str, value: Any, count: int, kind: str, fmt: Format) -> Instances:
