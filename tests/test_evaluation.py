@@ -211,6 +211,12 @@ def test_the_threshold_among_many_scores(random):
     assert_allclose(result.f1, f1.max(), atol=1e-3)
 
 
+def test_the_threshold_keeps_float32_scores_beside_an_empty_image():
+    found = Detections(ONE.boxes, np.float32([0.7]), [0])
+    result = boxops.evaluate([found, Detections([], [], [])], [ONE.boxes, []])
+    assert found.scores[0] > result.score_threshold
+
+
 def test_a_crowd_without_a_class_holds_for_all():
     found = Detections([[0, 0, 9, 9], [50, 50, 60, 60], [70, 70, 80, 80]], [1, 2, 3], [0, 0, 1])
     truth, region = [[0, 0, 0, 9, 9]], [40, 40, 90, 90]

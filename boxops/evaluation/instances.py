@@ -96,7 +96,9 @@ def _as_one(parts: Sequence[Any], fields: Sequence[str]) -> Detections[Any]:
         column[:] = [each.numpy() if hasattr(each, "numpy") else each for each in column]
     if len({tuple(each.shape[0] for each in column) for column in columns.values()}) > 1:
         raise ValueError
-    return Detections(**{field: np.concatenate(column) for field, column in columns.items()})
+    # An empty image must not affect the dtype of the scores, in which their threshold is rounded.
+    filled = ([each for each in column if each.shape[0]] for column in columns.values())
+    return Detections(**dict(zip(fields, map(np.concatenate, filled), strict=True)))
 
 
 def from_truth(name: str, value: Any, count: int, kind: str, fmt: Format) -> Instances:
