@@ -29,7 +29,7 @@ class Instances:
     masks: Array = None  # objects: run-length encodings
 
     def __getitem__(self, rows: Array) -> Instances:
-        columns: Any = (each if each is None else each[rows] for each in vars(self).values())
+        columns: Any = (x if x is None else x.take(rows, axis=0) for x in vars(self).values())
         return Instances(*columns)
 
     @property
@@ -53,16 +53,24 @@ def _sized(boxes: Array, fmt: Format) -> tuple[Array, Array]:
     return sized, sized[:, 2] * sized[:, 3]
 
 
-def from_detections(name: str, parts: Sequence[Any], kind: str) -> Instances:
+def from_detections(
+    name: str, parts: Sequence[Any], kind: str, is_truth: bool = False
+) -> Instances:
     def read(route: Route, found: Detections[Any]) -> Instances | None:
         if not validation.in_range(found.boxes) or np.isnan(found.scores).any():
             return None
         images = np.repeat(np.arange(len(parts)), [len(each) for each in parts])
+        if is_truth:
+            _refuse_inverted(name, images, found.boxes, found.fmt, True)
         sized = _sized(found.boxes, found.fmt)
         return Instances(images, found.labels, *sized, found.scores, found.keypoints)
 
     fields = ("boxes", "scores", "labels") + ("keypoints",) * (kind == "keypoints")
-    result: Instances = run_on_joined(name, parts, read, fields)
+    result: Instances
+    try:  # thousands of images take far less time to check as one
+        result = run_on_joined(name, [_as_one(parts, fields)], read, fields)
+    except (AttributeError, RuntimeError, TypeError, ValueError):
+        result = run_on_joined(name, parts, read, fields)  # takes any arrays, and names a bad one
     if not len(result.boxes):
         return result
     if kind != "boxes" and (masks := masks_of(name, parts).values()):
@@ -80,12 +88,25 @@ def from_detections(name: str, parts: Sequence[Any], kind: str) -> Instances:
     return result
 
 
+def _as_one(parts: Sequence[Any], fields: Sequence[str]) -> Detections[Any]:
+    if not all(isinstance(each, Detections) for each in parts):
+        raise TypeError
+    columns = {field: [getattr(each, field) for each in parts] for field in fields}
+    for column in columns.values():  # NumPy's own way to read a tensor is several times slower
+        column[:] = [each.numpy() if hasattr(each, "numpy") else each for each in column]
+    if len({tuple(each.shape[0] for each in column) for column in columns.values()}) > 1:
+        raise ValueError
+    # An empty image must not affect the dtype of the scores, in which their threshold is rounded.
+    filled = ([each for each in column if each.shape[0]] for column in columns.values())
+    return Detections(**dict(zip(fields, map(np.concatenate, filled), strict=True)))
+
+
 def from_truth(name: str, value: Any, count: int, kind: str, fmt: Format) -> Instances:
     """Of `count` images, from `Detections` or from the forms that the assigners take."""
     value = [value] if isinstance(value, Detections) else value
     if isinstance(value, list | tuple) and any(isinstance(each, Detections) for each in value):
         _check_count(name, len(value), count)
-        return from_detections(name, value, kind)
+        return from_detections(name, value, kind, is_truth=True)
     parts, width = images_of(name, value), checks.ROW_LENGTHS[fmt]
 
     def read(route: Route, *arrays: Array) -> Instances:
@@ -126,12 +147,16 @@ def _from_rows(name: str, images: Array, rows: Array, fmt: Format) -> Instances:
         problem = "a row must be a whole class number, then the box"
         _refuse(name, images, present & ~whole, rows, problem)
     _refuse(name, images, present & ~np.isfinite(boxes).all(axis=1), rows, "boxes must be finite")
-    if width < 8:
-        sizes = (box_convert(boxes, fmt, "xywh") if width == 4 else boxes)[:, 2:4]
-        problem = f"that is inverted as {fmt}. If the box format is another, pass fmt"
-        _refuse(name, images, present & (sizes < 0).any(axis=1), rows, problem)
+    _refuse_inverted(name, images, boxes, fmt, present)
     labels = None if labels is None else labels[present].astype(np.int64)
     return Instances(images[present], labels, *_sized(boxes[present], fmt))
+
+
+def _refuse_inverted(name: str, images: Array, boxes: Array, fmt: Format, present: Any) -> None:
+    if (width := boxes.shape[1]) < 8:
+        sizes = (box_convert(boxes, fmt, "xywh") if width == 4 else boxes)[:, 2:4]
+        problem = f"that is inverted as {fmt}. If the box format is another, pass fmt for arrays"
+        _refuse(name, images, present & (sizes < 0).any(axis=1), boxes, problem)
 
 
 def _check_count(name: str, given: int, count: int) -> None:
