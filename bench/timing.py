@@ -23,7 +23,7 @@ class Case:
     ours: Entry
     peers: dict[str, Entry]  # the first is the oracle; others may break ties or round otherwise
     agree: Callable[[Any, Any], bool]
-    memory: Callable[[Call], int | None] | None = None  # the peak bytes of a call
+    memory: dict[str, Callable[[Call], int]] | None = None  # by contestant, a call's peak bytes
     once: bool = False  # too long to repeat, so the call that is checked is the one timed
 
 
@@ -104,7 +104,7 @@ def run(case: Case, seconds: float) -> dict:
     result = {"name": case.name, "oracle": oracle, "agrees": agrees}
     result["seconds"] = {name: float(f"{value:.4g}") for name, value in times.items()}
     if case.memory:
-        result["bytes"] = {name: case.memory(each[0]) for name, each in calls.items()}
+        result["bytes"] = {name: peak(calls[name][0]) for name, peak in case.memory.items()}
     listed = ", ".join(f"{name} {duration(times[name])}" for name in sorted(times, key=times.get))
     verdict = "" if agrees else f"  DIFFERS from {oracle}"
     print(f"{fastest_peer(result)[1]:7.2f}x  {case.name}: {listed}{verdict}", flush=True)

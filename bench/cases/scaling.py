@@ -63,7 +63,7 @@ def cases(source):
         ours,
         {"a loop over images": on_numpy(loop)},
         lambda a, b: same(a[2], b),
-        traced,
+        {"boxops": traced},
     )
 
     peers = {"one read of the scores": on_numpy(lambda head: head[0, 4:].max(axis=0))}
@@ -77,4 +77,11 @@ def cases(source):
         return len(np.setxor1d(ours, theirs)) <= len(ours) // 100_000
 
     name, given = "`nms`, 1,000,000 scattered boxes", [(*inputs.scattered(10**6), 0.5)]
-    yield Case(name, given, on_numpy(boxops.nms), {"powerboxes rtree": rtree}, nearly_same, traced)
+    yield Case(
+        name,
+        given,
+        on_numpy(boxops.nms),
+        {"powerboxes rtree": rtree},
+        nearly_same,
+        {"boxops": traced},
+    )

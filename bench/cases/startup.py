@@ -51,19 +51,14 @@ def saved_head(source):
 
 
 def cases(source):
-    imports = [
-        f"import {name}; answer = int(callable({name}.{function}))"
-        for name, function in (("numpy", "dot"), ("boxops", "__dir__"))
-    ]
+    # An import has no answer, so its case checks only that the process succeeds.
+    numpy = process("import numpy; answer = 1")
+    opencv = "NumPy and OpenCV", process(OPENCV)
     with saved_head(source) as given:
-        case = partial(Case, inputs=given, agree=same_answer, memory=lambda call: call()[1])
-        yield case(
-            "`import boxops`",
-            ours=process(imports[1]),
-            peers={"`import numpy`": process(imports[0])},
-        )
-        peers = {"NumPy and OpenCV": process(OPENCV)}
-        yield case(
-            "first `heads.yolov8`, without JIT", ours=process(OURS, BOXOPS_JIT="0"), peers=peers
-        )
-        yield case("first `heads.yolov8`, kernels cached", ours=process(OURS), peers=peers)
+        for name, ours, (peer, theirs) in (
+            ("`import boxops`", process("import boxops; answer = 1"), ("`import numpy`", numpy)),
+            ("first `heads.yolov8`, without JIT", process(OURS, BOXOPS_JIT="0"), opencv),
+            ("first `heads.yolov8`, kernels cached", process(OURS), opencv),
+        ):
+            memory = dict.fromkeys(["boxops", peer], lambda call: call()[1])
+            yield Case(name, given, ours, {peer: theirs}, same_answer, memory)

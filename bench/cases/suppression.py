@@ -81,7 +81,8 @@ def _greedy(source):
             f"`batched_nms`, {fewest:,} to {most:,} boxes", given, ours, BATCHED_NMS, same_set
         )
 
-    given = [each[:2] for each in source.candidates(8000, 8400)]
+    head = source.yolov8()[0]
+    given = [(boxops.box_center_to_corner(head[:4].T), head[4:].max(axis=0))]
     ours = on_xla(lambda *both: boxops.nms(*both, 0.5, max_output=100, padded=True))
     peers = {
         "torchvision": on_torch(partial(torchvision.ops.nms, iou_threshold=0.5)),
@@ -90,7 +91,7 @@ def _greedy(source):
         ),
     }
     yield Case(
-        "`nms` under `jax.jit`, the best 100 of a frame at 640",
+        "`nms` under `jax.jit`, 8,400 boxes to 100",
         given,
         ours,
         peers,
