@@ -59,14 +59,20 @@ def apart(boxes, classes):
 
 @cache
 def openvino_nms(cap, threshold, floor, sigma=0.0):
-    """A function of `[boxes, scores]` in ONNX's layout. Its next call overwrites its results."""
+    """A function of `[boxes, scores]` in ONNX's layout. The next call overwrites its results."""
     given = [opset.parameter(shape, np.float32) for shape in ([-1, -1, 4], [-1, -1, -1])]
     limits = map(opset.constant, (np.int64(cap), *np.float32([threshold, floor, sigma / 2])))
     node = opset.non_max_suppression(*given, *limits, sort_result_descending=False)
     model = openvino.Model(node.outputs()[: 2 if sigma else 1], given)
     settings = {"INFERENCE_NUM_THREADS": 1, "INFERENCE_PRECISION_HINT": "f32"}
     request = openvino.Core().compile_model(model, "CPU", settings).create_infer_request()
-    return partial(request.infer, share_inputs=True, share_outputs=True)
+
+    def infer(arrays):  # setting the tensors halves the cost of a call, against `infer(arrays)`
+        for at, array in enumerate(arrays):
+            request.set_input_tensor(at, openvino.Tensor(array, shared_memory=True))
+        return request.infer(share_inputs=True, share_outputs=True)
+
+    return infer
 
 
 @cache
