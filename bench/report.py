@@ -96,7 +96,8 @@ def sections(results):
     listed = {table: [x for x in names([table]) if x not in lost] for table in TABLES}
     listed |= {"lost": lost, "headline": names(stars=2)}
     parts = {table: _against_peers(map(cases.get, each)) for table, each in listed.items()}
-    parts["startup"] = _startup(results["startup"]["cases"], results["cold"]["cases"])
+    cold = results["cold"]["cases"] if "cold" in results else []
+    parts["startup"] = _startup(results["startup"]["cases"], cold)
     run = results[DEFAULT[0]]
     versions = ", ".join(" ".join(pair) for pair in run["versions"].items())
     parts["machine"] = (
