@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import dataclasses
+import functools
 import sys
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, Generic, TypeAlias
@@ -330,16 +331,23 @@ def _format_of(boxes: Any) -> Format:
     return _FORMATS[shape[1:]]
 
 
-def _specs_for(boxes: Any) -> dict[str, specs.ArraySpec]:
-    return _SPECS | {"boxes": specs.BOX_LIST.with_width(checks.ROW_LENGTHS[_format_of(boxes)])}
+def _specs_for(boxes: Any, lenient: bool = False) -> dict[str, specs.ArraySpec]:
+    return _specs_of_width(checks.ROW_LENGTHS[_format_of(boxes)], lenient)
+
+
+@functools.cache  # as plans of conversion are cached by the identity of their specs
+def _specs_of_width(width: int, lenient: bool) -> dict[str, specs.ArraySpec]:
+    """If `lenient`, the fields after the labels may be None."""
+    named = _SPECS | {"boxes": specs.BOX_LIST.with_width(width)}
+    return {
+        name: dataclasses.replace(spec, optional=lenient and at > 2)
+        for at, (name, spec) in enumerate(named.items())
+    }
 
 
 def _as_arrays(given: tuple[Any, ...]) -> list[Any]:
     """Lists take on the library of the other fields, which stay as they are."""
-    named = {
-        name: dataclasses.replace(spec, optional=at > 2)
-        for at, (name, spec) in enumerate(_specs_for(given[0]).items())
-    }
+    named = _specs_for(given[0], lenient=True)
     arrays = Signature("merge_tiles", named, same_length=True).run(
         lambda route, *arrays: arrays, *given
     )

@@ -241,3 +241,12 @@ def test_query_planning():
                 numpy.testing.assert_allclose(result.compute(), expected, atol=1e-12)
     """
     run(code, DASK_ARRAY__QUERY_PLANNING=True)
+
+
+def test_each_image_may_have_its_own_anchors():
+    truth = np.float32([[[0, 0, 4, 4]], [[5, 5, 9, 9]]])
+    anchors = np.float32([[[0, 0, 4, 4], [1, 1, 2, 2]], [[0, 0, 4, 4], [5, 5, 9, 9]]])
+    lazy = need("dask.array").from_array(truth, chunks=(1, 1, 4))
+    for given in anchors, list(anchors), anchors.tolist():
+        match = boxops.match_max_iou(lazy, given, 0.5, 0.4)
+        assert match.objects.compute().tolist() == [[0, -1], [-1, 0]]

@@ -21,6 +21,8 @@ def map_images(
 
     `image_axes` says which arguments may hold one entry for each image, and with how many axes.
     """
+    if _are_by_image(unwrap(given.get("anchors"))):
+        return None  # computed at once, as such anchors may differ in number
     given = {name: _sized(each) for name, each in given.items()}
     arrays = {name: unwrap(given[name]) for name in image_axes if given.get(name) is not None}
     listable = {name: each for name, each in arrays.items() if hasattr(each, "__len__")}
@@ -56,6 +58,12 @@ def map_images(
         _assembled([each[at] for each in results], sizes, part) for at, part in enumerate(form)
     ]
     return form._make(parts) if hasattr(form, "_make") else tuple(parts)
+
+
+def _are_by_image(anchors: Any) -> bool:
+    if isinstance(anchors, list | tuple):
+        return len(anchors) > 1 and np.ndim(anchors[0]) == 2
+    return getattr(anchors, "ndim", 0) == 3 and anchors.shape[0] > 1
 
 
 def _on_chunk(function: Callable[..., Any], start: int, /, **given: Any) -> Any:

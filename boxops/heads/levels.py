@@ -125,11 +125,12 @@ def run_on_levels(
 
 
 def _finest_first(levels: list[Output]) -> list[Output]:
-    return sorted(levels, key=lambda level: -math.prod(filter(_counts, level.values.shape)))
+    return sorted(levels, key=_size, reverse=True)
 
 
-def _counts(size: Any) -> bool:
-    return type(size) is int and size > 0  # a batch may be empty, or its size a symbol
+def _size(level: Output) -> Any:
+    first, *rest = level.values.shape or (1,)
+    return math.prod(rest) * (first or 1 if type(first) is int else 1)  # a batch may be a symbol
 
 
 @functools.lru_cache(64)
