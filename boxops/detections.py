@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import dataclasses
 import functools
-import sys
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, Generic, TypeAlias
 
@@ -12,7 +11,9 @@ import numpy as np
 
 from boxops._dispatch import Route, Signature, checks, host_copy, selection, shape_error, specs
 from boxops._dispatch.annotations import Array, ArrayLike, ArrayT, Format
+from boxops._dispatch.convert import is_compiling
 from boxops._dispatch.creation import take_rows
+from boxops._dispatch.wrappers import register_pytrees
 from boxops.boxes.formats import box_convert, box_hull
 from boxops.boxes.masks import Masks, as_masks, joined, places_of
 from boxops.plot import show_bboxes, show_masks
@@ -53,7 +54,7 @@ class Detections(Generic[ArrayT]):
     become arrays, and a `(K, H, W)` array of masks becomes `Masks`.
 
     A head with `padded=True` gives one for a whole batch, whose items are the images. Drop the
-    filling of an image with `found[found.labels >= 0]`.
+    filling of an image with `found[found.labels >= 0]`; drawing, joining and exports do so too.
 
     Attributes:
         boxes: `(K, 4)` as xyxy. Rotated ones are `(K, 5)` as cxcywhr, or `(K, 8)` as corners.
@@ -91,8 +92,7 @@ class Detections(Generic[ArrayT]):
         extras: ArrayLike[ArrayT] | None = None,
         masks: Masks | ArrayLike[Any] | None = None,
     ) -> None:
-        if "jax" in sys.modules and "boxops.graphs.jax" not in sys.modules:
-            import boxops.graphs.jax  # noqa: F401 (which makes this a pytree)
+        register_pytrees()
         given: Any = boxes, scores, labels, indices, keypoints, extras
         if not _SEQUENCES.isdisjoint(map(type, given)):
             given = _as_arrays(given)
@@ -115,12 +115,18 @@ class Detections(Generic[ArrayT]):
 
     def __getitem__(self, key: Any) -> Detections[ArrayT]:
         if self._is_batch() and isinstance(key, int | np.integer):
-            image = range(len(self))[key]
-            arrays: Any = [None if each is None else each[image, ...] for each in self._arrays()]
-            return Detections(*arrays)
+            return self._indexed((range(len(self))[key], ...))
+        if self._is_batch() and getattr(key, "ndim", 1) > 1:
+            raise IndexError("these are the detections of a batch; take one image first")
+        if is_compiling() and self.masks is None and getattr(key, "ndim", 0) == 1:
+            return self._indexed(key)
         places = places_of(key, len(self))
-        arrays = [None if each is None else take_rows(each, places) for each in self._arrays()]
+        arrays: Any = [None if each is None else take_rows(each, places) for each in self._arrays()]
         arrays.append(None if self.masks is None else self.masks[places])
+        return Detections(*arrays)
+
+    def _indexed(self, key: Any) -> Detections[ArrayT]:
+        arrays: Any = [None if each is None else each[key] for each in self._arrays()]
         return Detections(*arrays)
 
     def _is_batch(self) -> bool:
@@ -155,7 +161,7 @@ class Detections(Generic[ArrayT]):
             >>> boxops.Detections.concat([one, one]).labels.tolist()
             [3, 3]
         """
-        listed = list(parts)
+        listed = [*map(without_filling, parts)]
         found = run_on_joined("parts", listed, lambda route, found: found, tuple(_SPECS))
         if masks := masks_of("parts", listed):
             if len(sizes := {each.image_size for each in masks.values()}) > 1:
@@ -210,6 +216,7 @@ class Detections(Generic[ArrayT]):
         """
         import supervision
 
+        self = without_filling(self)
         pairs = zip(_SPECS, self._arrays(), strict=True)
         data = {name: np.asarray(host_copy(name, each)) for name, each in pairs if each is not None}
         boxes, scores, labels = data.pop("boxes"), data.pop("scores"), data.pop("labels")
@@ -242,6 +249,7 @@ class Detections(Generic[ArrayT]):
             >>> boxops.Detections([[1, 1, 5, 4]], [0.5], [0]).to_coco(42, [18])
             [{'image_id': 42, 'category_id': 18, 'bbox': [1.0, 1.0, 4.0, 3.0], 'score': 0.5}]
         """
+        self = without_filling(self)
         boxes, count = host_copy("boxes", self.boxes), len(self)
         columns = {
             "image_id": [_plain(image_id)] * count,
@@ -274,6 +282,7 @@ class Detections(Generic[ArrayT]):
             >>> axes.texts[0].get_text()
             'face 0.50'
         """
+        self = without_filling(self)
         rows, names = self._rows(), self._looked_up("class_names", class_names)
         colors = [f"C{label % 10}" for label, _, _ in rows]
         texts = [f"{name} {score:.2f}" for name, (_, score, _) in zip(names, rows, strict=True)]
@@ -315,6 +324,23 @@ Detections.__module__ = "boxops"  # which pickles name, so it must outlast any m
 
 
 _SEQUENCES = frozenset((list, tuple, range))
+
+
+def without_filling(found: Any) -> Any:
+    """One image's `Detections`, less the rows that a padded head filled in. Other values stay."""
+    if not isinstance(found, Detections):
+        return found
+    if found._is_batch():
+        raise ValueError("these are the detections of a batch; take one image first")
+    if found.indices is None or not (is_out := host_copy("indices", found.indices) < 0).any():
+        return found
+    return found[~(is_out & (host_copy("labels", found.labels) < 0))]
+
+
+def each_image(detections: Any) -> list[Any]:
+    """One image, several or a padded batch, as a list of `Detections` without filling."""
+    is_one = isinstance(detections, Detections) and not detections._is_batch()
+    return [*map(without_filling, [detections] if is_one else detections)]
 
 
 def _plain(value: Any) -> Any:

@@ -244,6 +244,15 @@ def test_results_are_pytrees(jax):
     assert jax.jit(lambda each: each)(found).labels.tolist() == [3]
 
 
+def test_a_quantised_output_of_any_length_is_an_argument(jax):
+    head = jax.jit(lambda output: heads.yolov8(output, padded=True, max_detections=2, resize=FIT))
+    values = np.uint8([[200] * 126, [128] * 126, [40] * 126, [40] * 126, range(126)])
+    expected = head.__wrapped__(heads.Quantized(values, 1 / 255, 0))
+    assert_same(head(heads.Quantized(values, 1 / 255, 0)), expected)
+    spec = jax.ShapeDtypeStruct(jax.export.symbolic_shape("5, n"), "f")
+    assert_same(jax.export.export(head)(spec).call(values / np.float32(255)), expected)
+
+
 def test_an_eager_head_compiles_nothing(jax, random, caplog):
     head, (output,), keywords = head_samples.sample("yolov8", random)
     output = jax.numpy.asarray(output)

@@ -272,3 +272,33 @@ def test_a_threshold_for_each_class(xp):
     )
     with pytest.raises(ValueError, match="one for each of 2 classes, got 3"):
         heads.yolov8(output, score_threshold=[0.1] * 3)
+
+
+def test_no_object_need_not_win_in_a_crowd(random):
+    logits = random.normal(-6, 2, (100, 92)).astype("f")
+    logits[:, -1], logits[:75, 1] = random.uniform(5, 9, 100), 12
+    with pytest.raises(ValueError, match=r"heads\.detr"):
+        heads.rtdetr(logits, queries(random, 100))
+
+
+def test_a_class_or_a_track_is_no_angle(random):
+    with pytest.raises(ValueError, match=r"not an angle: use heads\.yolov8"):
+        heads.yolov8_obb(dense(random))
+    with pytest.raises(ValueError, match="no angle in radians"):
+        heads.end_to_end([[*FINAL_ROW, 57]])
+    assert heads.end_to_end([[*FINAL_ROW, 57]], fmt="xyxy").extras.tolist() == [[57]]
+
+
+@pytest.mark.parametrize("size", [(640, 384), (544, 640)])
+@pytest.mark.parametrize("units", [np.asarray, in_fractions])
+def test_swapped_sides_show_in_any_unit(random, size, units):
+    output = units(dense(random, size))
+    assert len(heads.yolov8(output, resize=Resize(size, size, "stretch"))) == 1
+    with pytest.raises(ValueError, match=r"Sizes are \(height, width\)"):
+        heads.yolov8(output, resize=Resize(size, size[::-1], "stretch"))
+
+
+def test_a_datasets_name_is_not_the_models():
+    text = "Ultralytics YOLOv8n model trained on /data/rtdetr_vs_yolo/data.yaml"
+    metadata = {"task": "detect", "imgsz": "640", "names": "['cat']", "description": text}
+    assert heads.from_metadata(metadata).resize_mode == "center"

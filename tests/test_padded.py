@@ -9,6 +9,7 @@ from boxops import heads
 
 from . import head_samples, reference, samples
 from .head_samples import FAMILIES, assert_same
+from .libraries import need
 
 
 def padded(indices, length):
@@ -70,3 +71,19 @@ def test_a_padded_head_holds_the_same_detections(xp, random, family, length):
 def test_a_padded_batch_may_be_empty():
     found = heads.yolov8(np.zeros((0, 6, 84), "f"), padded=True, max_detections=5)
     assert found.boxes.shape == (0, 5, 4)
+
+
+def test_the_filling_is_no_detection():
+    output = np.float32([[[5, 0], [5, 0], [4, 0], [4, 0], [0.9, 0]]] * 2)
+    batch = heads.yolov8(output, padded=True, max_detections=3, layout="channels_first")
+    assert [each["category_id"] for each in batch[0].to_coco(1)] == [0]
+    assert boxops.Detections.concat(batch).labels.tolist() == [0, 0]
+    with pytest.raises(IndexError, match="take one image first"):
+        batch[batch.labels >= 0]
+    with pytest.raises(ValueError, match="take one image first"):
+        batch.to_coco(1)
+    assert len(boxops.merge_tiles(batch, [[0, 0, 50, 50], [40, 0, 90, 50]])) == 2
+    need("supervision")
+    assert len(batch[0].to_supervision()) == 1
+    need("hotcoco")
+    assert boxops.evaluate(batch, [[[0, 3, 3, 7, 7]]] * 2).ap == pytest.approx(1)

@@ -47,6 +47,41 @@ def test_yolox():
         assert_array_equal(found.indices, data["tv_keep"])
 
 
+def decoded_yolox(data, height=None):
+    """As `heads.yolov5` takes it, cut to the rows of an input of this height."""
+    size, raw = data["input_size"], data["raw"].reshape(-1, 85)
+    maps = [np.broadcast_to(size, 2) // stride for stride in (8, 16, 32)]
+    points, strides = boxops.anchor_points(maps, [8, 16, 32], offset=0)
+    steps = strides[:, None]
+    rows = np.hstack([points + raw[:, :2] * steps, np.exp(raw[:, 2:4]) * steps, raw[:, 4:]])
+    return rows[points[:, 1] < (height or np.inf)]
+
+
+@pytest.mark.parametrize("height", [384, 480, 512, 640])
+def test_one_class_of_yolox_is_trained_at_any_size(height):
+    data = max(recorded("yolox"), key=lambda each: each["raw"].size)
+    rows, fit = decoded_yolox(data, height)[:, :6], Resize((height, 640), (height, 640), "top_left")
+    for options in {}, {"resize": fit}:
+        expected = heads.yolov5(rows, class_scores=True, **options)
+        assert_array_equal(heads.yolov5(rows, **options).scores, expected.scores)
+    if height < 512:
+        with pytest.raises(ValueError, match="class_scores"):
+            heads.yolov5(rows / np.float32([640] * 4 + [1, 1]))
+
+
+def test_decoded_yolox_is_refused_by_its_neighbours():
+    for data in recorded("yolox"):
+        rows, size = decoded_yolox(data), data["input_size"]
+        for output, layout in (rows.T, None), (rows, None), (rows, "channels_last"):
+            with pytest.raises(ValueError, match=r"heads\.yolov5"):
+                heads.yolov8(output, layout=layout)
+        as_yolov8 = np.hstack([rows[:, :4], rows[:, 5:] * rows[:, 4:5]]).T
+        assert len(heads.yolov8(as_yolov8, score_threshold=0.001)) > 1
+        rows[:, :4] /= np.max(size)
+        with pytest.raises(ValueError, match="decoded already"):
+            heads.yolox(rows, size)
+
+
 def test_quantised_ssd():
     for data in recorded("ssd"):
         found = heads.ssd(

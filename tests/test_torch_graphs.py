@@ -183,6 +183,23 @@ def test_onnx_runtime_gives_the_same_indices(torch, random, by_class, options):
             assert_array_equal(onnx(*given)[0], forward(*given), f"{scene} {count}")
 
 
+def test_what_onnx_cannot_hold_is_named(torch):
+    need("onnxscript")
+    given = tuple(tensors(torch, (calls.BOXES, calls.SCORES)))
+    with pytest.raises(Exception, match="has only float32"):
+        torch.onnx.export(module(torch, lambda x, y: boxops.nms(x.double(), y, 0.5)), given)
+
+
+def test_detections_are_filtered_inside_a_graph(torch):
+    def call(rows):
+        found = heads.end_to_end(rows, fmt="xyxy")
+        return found[found.scores > 0.6].labels
+
+    rows = torch.tensor([[0, 0, 4, 4, 0.5, 3], [0, 0, 4, 5, 0.75, 2]])
+    assert torch.compile(call, fullgraph=True, backend="eager")(rows).tolist() == [2]
+    assert torch.export.export(module(torch, call), (rows,)).module()(rows).tolist() == [2]
+
+
 def all_anchors(image):
     sizes = [image.shape[-2:], (image.shape[-2] // 2, image.shape[-1] // 2)]
     return (

@@ -67,10 +67,10 @@ class Library:
         """If NumPy can stand in for all values: the route, their views, and the default float."""
         return None
 
-    def _traced_error(self, name: str, tracers: str) -> TypeError:
+    def _traced_error(self, name: str, tracers: str, hint: str = "") -> TypeError:
         return TypeError(
             f"{name} has no values under {tracers}, and this function selects by "
-            "value; call it outside the transformed function"
+            f"value; call it outside the transformed function{hint}"
         )
 
 

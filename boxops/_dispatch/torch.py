@@ -32,7 +32,7 @@ class Torch(Library):
 
     def to_host(self, name: str, array: Any) -> Any:
         if torch.jit.is_tracing():
-            raise self._traced_error(name, "torch.jit.trace")
+            raise self._traced_error(name, "torch.jit.trace", ", or use torch.export (dynamo=True)")
         if array.is_meta or torch_internals.is_fake(array):
             raise self._traced_error(name, "torch.export or on the meta device")
         if array.layout != torch.strided or array.is_quantized:

@@ -2,10 +2,17 @@
 
 from __future__ import annotations
 
+import sys
 from dataclasses import dataclass, replace
 from typing import Any, Generic, NamedTuple
 
 from .annotations import ArrayLike, ArrayT
+
+
+def register_pytrees() -> None:
+    """Called as a result class is made, since JAX may come to be imported at any time."""
+    if "jax" in sys.modules and "boxops.graphs.jax" not in sys.modules:
+        import boxops.graphs.jax  # noqa: F401
 
 
 @dataclass(frozen=True)
@@ -18,6 +25,9 @@ class Quantized(Generic[ArrayT]):
     values: ArrayLike[ArrayT]
     scale: float
     zero_point: float
+
+    def __post_init__(self) -> None:
+        register_pytrees()
 
     def __getitem__(self, key: Any) -> Quantized[ArrayT]:
         return replace(self, values=unwrap(self)[key])

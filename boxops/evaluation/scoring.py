@@ -12,7 +12,7 @@ import numpy as np
 
 from boxops._dispatch import checks, selection
 from boxops._dispatch.annotations import Array, ArrayLike, Format
-from boxops.detections import ByLabel, Detections
+from boxops.detections import ByLabel, Detections, each_image
 
 from . import datasets, instances
 from .datasets import Truth
@@ -171,9 +171,7 @@ def evaluate(
         limit = checks.count("max_detections", max_detections, 1)
     hotcoco = _hotcoco()
     keys = list(detections) if isinstance(detections, Mapping) else None
-    if isinstance(detections, Detections):
-        detections = [detections]
-    parts = list(detections.values() if isinstance(detections, Mapping) else detections)
+    parts = each_image(detections.values() if isinstance(detections, Mapping) else detections)
     found, count = instances.from_detections("detections", parts, kind), len(parts)
 
     source = getattr(ground_truth, "dataset", ground_truth)  # of pycocotools or hotcoco

@@ -1,4 +1,4 @@
-"""`Detections` and `Match` as pytrees, and the functions that call back to the host."""
+"""The classes of boxops as pytrees, and the functions that call back to the host."""
 
 import inspect
 from collections.abc import Callable
@@ -8,7 +8,7 @@ import jax
 import numpy as np
 
 from boxops._dispatch.jax import lacks_values, with_values, without_key
-from boxops._dispatch.wrappers import Match
+from boxops._dispatch.wrappers import Match, Quantized
 from boxops.detections import Detections
 
 from ._host import blank_result, host_view
@@ -28,6 +28,7 @@ def _from_fields(_: None, values: Any) -> Detections[Any]:
 
 
 jax.tree_util.register_pytree_with_keys(Detections, _fields, _from_fields)
+jax.tree_util.register_dataclass(Quantized, ["values"], ["scale", "zero_point"])
 jax.export.register_pytree_node_serialization(
     Detections,
     serialized_name="boxops.Detections",

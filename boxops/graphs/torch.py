@@ -40,11 +40,16 @@ def in_graph(name: str, function: Callable[..., Any], arguments: Any, keywords: 
     ):
         call = Template((arguments, keywords))
         if call.is_whole and call.tensors:
-            if torch.onnx.is_in_onnx_export():
+            if _exports_onnx():
                 return _onnx.translated(name, function, arguments, keywords)
             tensors = [each.detach() for each in call.tensors]
             return _rebuilt(_OPERATORS[name](call.text, tensors, call.floats, call.integers))
     return torch.compiler.disable(function)(*arguments, **keywords)
+
+
+@torch.compiler.assume_constant_result  # if traced, the question always gets a no
+def _exports_onnx() -> bool:
+    return torch.onnx.is_in_onnx_export()
 
 
 def _flattened(result: Any, nothing: Callable[[tuple[int, ...]], Any]) -> list[Any]:

@@ -106,8 +106,8 @@ def rtdetr(
         applied = evidence.activation_of_logits(route, scores, activation, "sigmoid")
         if activation == "auto" and _ends_in_no_object(scores.sample(route)):
             raise ValueError(
-                'the last column of logits wins in most rows, as "no object" does: use heads.detr. '
-                'If it is a class, pass activation="sigmoid"'
+                'the last column of logits is high in most rows, as "no object" is: use '
+                'heads.detr. If it is a class, pass activation="sigmoid"'
             )
         if "max_detections" not in options:
             settings.max_detections = scores.values.shape[1]
@@ -130,7 +130,9 @@ def _are_sigmoid_logits(sample: Any) -> bool:
 def _ends_in_no_object(sample: Any) -> bool:
     if len(sample) < MANY_QUERIES or sample.shape[1] < 2:
         return False
-    return bool(((sample[:, -1] > 0) & (sample[:, -1] > sample[:, :-1].max(axis=1))).mean() > 0.6)
+    is_positive = sample[:, -1] > 0  # even in a crowd, where it seldom wins
+    wins = is_positive & (sample[:, -1] > sample[:, :-1].max(axis=1))
+    return bool(wins.mean() > 0.6 or is_positive.mean() > 0.9)
 
 
 def _finish(found: Passing, boxes: Output, fmt: str | None) -> Any:

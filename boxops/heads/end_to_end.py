@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import math
 from typing import Any, Literal, Unpack
 
 import numpy as np
@@ -79,6 +80,11 @@ def end_to_end(
         rows = head.columns(0, 6).on_host()
         _check_classes(head, rows[rows[..., 4] > 0, 5])
         if fmt == "cxcywhr" or (fmt is None and width == 7 and maps is None):
+            if fmt is None and (abs(head.columns(6).on_host()[rows[..., 4] > 0]) > math.tau).any():
+                raise ValueError(
+                    "the seventh column of output is no angle in radians; if it is something else, "
+                    'pass fmt="xyxy"'
+                )
             return finish_rotated(found, head, normalized)
         masks = (
             None

@@ -106,7 +106,7 @@ def dense_rows(
     is_first = (layout or usual) == "channels_first"
     head = stored.viewed(stored.values.swapaxes(1, 2)) if is_first else stored
     _, rows, width = head.values.shape
-    if layout is None and (width > rows or not is_first):
+    if layout is None and type(rows) is int and (width > rows or not is_first):  # not a symbol
         way_in = f'If its layout really is {usual.replace("_", " ")}, pass layout="{usual}"'
         if are_final_rows(route, stored):
             raise ValueError(
@@ -116,9 +116,9 @@ def dense_rows(
         if width > rows > 4 and _is_transposed(head, channels):
             other = "channels_last" if is_first else "channels_first"
             expected = "(4 + C, N)" if is_first else "(N, 5 + C)"
-            raise stored.error(
-                expected, f'; is it transposed? Then pass layout="{other}". {way_in}'
-            )
+            hint = f'; is it transposed? Then pass layout="{other}"'
+            hint += ", or with an objectness use heads.yolov5" * is_first
+            raise stored.error(expected, f"{hint}. {way_in}")
     return head
 
 
@@ -147,6 +147,8 @@ def check_input_size(
         return
     known = grids.KNOWN_STRIDES if strides is None else [grids.whole_strides(strides)]
     images, rows, _ = head.values.shape
+    if type(rows) is not int:
+        return
     is_a_grid = strides is not None or (rows >= 84 and (rows % 21 == 0 or rows % 85 == 0))
     for resize in settings.resizes if is_a_grid else ():
         height, width = size = resize.input_size
@@ -160,16 +162,24 @@ def check_input_size(
                     f"for, which has {counts[0]}. Give Resize the export's own input size; or pass "
                     "the model's strides, or strides=() if the rows are no grid"
                 )
-        # The last cell lies at the far corner, whichever side is the longer.
-        if (
-            abs(height - width) >= 128
-            and images != 0
-            and head.number(-1, int(width > height)) > (height + width) / 2
-        ):
+        if height != width and images != 0 and _is_turned(head, size, min(known[0])):
             raise ValueError(
-                f"{head.name} has boxes far outside the input of {size} that resize is for. Sizes "
-                "are (height, width); if this one is right, pass strides=()"
+                f"{head.name} has the grid of an input of {size[::-1]}, but resize is for {size}. "
+                "Sizes are (height, width); if this one is right, pass strides=()"
             )
+
+
+def _is_turned(head: Output, size: tuple[int, int], stride: int) -> bool:
+    height, width = size
+    # The last cell lies at the far corner, whichever side is the longer.
+    if abs(height - width) >= 128 and head.number(-1, int(width > height)) > (height + width) / 2:
+        return True
+    # In any unit, x falls back to the left after each line of cells.
+    line, lines = -(-height // stride), min(width // stride, 12)
+    ends = range(line, min(line * lines, head.row_count), line)
+    return len(ends) > 8 and all(
+        head.number(at - 1, 0) > 4 * abs(head.number(at, 0)) for at in ends
+    )
 
 
 def keypoint_size_of(found: Passing, columns: Output, passing: Array) -> int:

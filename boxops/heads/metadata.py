@@ -128,6 +128,7 @@ def from_metadata(metadata: Mapping[str, Any]) -> ExportedHead:
         raise ValueError(f"the kpt_shape in metadata must be two numbers, got {keypoints!r}")
     # Old exports name their family only in their description.
     family = f"{metadata.get('head') or metadata.get('description', '')}".lower()
+    family = family.partition(" trained on ")[0]  # what follows is the path of a dataset
     is_rtdetr = "rtdetr" in family.replace("-", "")
     if is_rtdetr:
         is_final = "head" in metadata

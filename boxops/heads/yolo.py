@@ -70,12 +70,21 @@ def yolox(
             raise head.error("(N, 5 + C)")
         found = passing(route, settings, _SIGMOIDS, head.columns(5), head.columns(4, 5))
         shifts = found.take(head.columns(0, 4))
-        if head.image_count != 0 and head.number(-1, 0) > LARGEST_CELL_SHIFT:
+        if head.image_count != 0 and _is_decoded(route, head):
             raise ValueError("output holds boxes that are decoded already; use heads.yolov5 for it")
         cells = found.look_up(grids.cells(size, steps, 0.0, 1, "xyxy"))
         return found.finish(found.apply(coding.decode, cells, shifts, constants=CELL_CODING))
 
     return outputs.run(_YOLOX, decode, output)
+
+
+def _is_decoded(route: Route, head: Output) -> bool:
+    last = head.number(-1, 0)
+    if not 0.75 < last < 1.1 or head.number(0, 0) > 0.25:
+        return last > LARGEST_CELL_SHIFT
+    # In fractions, the centres of the finest level run down the image. Shifts do not.
+    sample = evidence.telling(head.viewed(head.values[:1, : head.row_count // 2]).sample(route))
+    return len(sample) >= 32 and bool((np.diff(sample[::4, 1]) > 0).mean() > 0.9)
 
 
 @selection
@@ -131,11 +140,11 @@ def yolov5(
             evidence.check_input_size(head, settings, strides, (3, 1))
         sample = evidence.telling(head.columns(0, end).sample(route))
         if layout is None:
-            _refuse_neighbours_of_yolov5(head, sample)
+            _refuse_neighbours_of_yolov5(head, settings, sample)
         if end == 6 and class_scores is None:
             evidence.need_values(route, "whether the one class is trained; pass class_scores")
         uses_classes = end > 6 or (
-            _trains_one_class(head, sample) if class_scores is None else class_scores
+            _trains_one_class(head, settings, sample) if class_scores is None else class_scores
         )
         columns = (
             (head.columns(5, end), head.columns(4, 5)) if uses_classes else (head.columns(4, 5),)
@@ -146,11 +155,20 @@ def yolov5(
     return outputs.run(_YOLOV5, decode, output, prototypes)
 
 
-def _has_one_anchor_to_a_cell(head: Output) -> bool:
-    return head.values.shape[1] % 21 == 0 and head.values.shape[1] % 63 != 0
+def _has_one_anchor_to_a_cell(head: Output, settings: Settings) -> bool | None:
+    """Or else three; None if that cannot be told. Three levels have 21 cells to 32 x 32 pixels."""
+    if head.row_count % 63:
+        return head.row_count % 21 == 0
+    if settings.resizes:
+        height, width = map(float, settings.resizes[0].input_size)
+    elif (width := head.number(-1, 0) + 16) >= 16 + evidence.LARGEST_FRACTION:
+        height = head.number(-1, 1) + 16  # the last cell lies in the far corner
+    else:
+        return None
+    return head.row_count < 2 * 21 * height * width / 32**2
 
 
-def _refuse_neighbours_of_yolov5(head: Output, sample: Any) -> None:
+def _refuse_neighbours_of_yolov5(head: Output, settings: Settings, sample: Any) -> None:
     way_in = 'If this is right, pass layout="channels_last"'
     if (
         len(sample) >= 16
@@ -164,8 +182,8 @@ def _refuse_neighbours_of_yolov5(head: Output, sample: Any) -> None:
     # Classes are trained only where there is an object, so they stay high on the background.
     if (
         len(sample) >= 16
-        and _has_one_anchor_to_a_cell(head)
         and 0 < np.median(sample[:, 4:].max(axis=1)) < 1e-3
+        and _has_one_anchor_to_a_cell(head, settings) is not False
     ):
         raise ValueError(
             "output looks like a transposed one without objectness: use heads.yolov8 with "
@@ -173,13 +191,18 @@ def _refuse_neighbours_of_yolov5(head: Output, sample: Any) -> None:
         )
 
 
-def _trains_one_class(head: Output, sample: Any) -> bool:
+def _trains_one_class(head: Output, settings: Settings, sample: Any) -> bool:
     if len(sample) < 16:
         return False
-    objectness, column = sample[:, 4], sample[:, 5]
-    return bool(
-        (objectness > 0.99).all() or (_has_one_anchor_to_a_cell(head) and np.ptp(column) > 0.1)
-    )
+    if (sample[:, 4] > 0.99).all():
+        return True
+    verdict = np.ptp(sample[:, 5]) > 0.1 and _has_one_anchor_to_a_cell(head, settings)
+    if verdict is None:
+        raise ValueError(
+            "output has one class, and may be YOLOX's, which trains its column, or YOLOv7's, which "
+            "does not; pass resize, or class_scores=True or False"
+        )
+    return bool(verdict)
 
 
 @selection
@@ -235,15 +258,15 @@ def yolov8(
             evidence.check_input_size(head, settings, strides, (1,))
         found = passing(route, settings, _CLASSES, head.columns(4, end))
         is_open = num_classes is None and found.sees_values
-        if is_open and len(found.rows) * 4 > found.row_count * len(head.values) > 64:
-            _refuse_keypoints_as_classes(head.sample(route))
+        if is_open and len(found.rows) * 32 > found.row_count * len(head.values) > 64:
+            _refuse_other_columns_as_classes(head.columns(0, end).sample(route))
         return finish_rows(found, head, None, end, keypoint_size, normalized, masks)
 
     return outputs.run(_YOLOV8, decode, output, prototypes)
 
 
-def _refuse_keypoints_as_classes(sample: Any) -> None:
-    """In fractions, keypoints pass for probabilities. Unlike those, they follow the box."""
+def _refuse_other_columns_as_classes(sample: Any) -> None:
+    # In fractions, keypoints pass for probabilities. Unlike those, they follow the box.
     centres, channels = (
         sample[:, 0] - sample[:, 0].mean(),
         sample[:, 5:] - sample[:, 5:].mean(axis=0),
@@ -253,6 +276,19 @@ def _refuse_keypoints_as_classes(sample: Any) -> None:
         raise ValueError(
             "output has channels that follow the boxes, as keypoints do; pass num_classes"
         )
+    # Beside an objectness, the common classes stay high on the background.
+    first, rest = sample[:, 4], sample[:, 5:]
+    if (
+        len(sample) >= 32
+        and rest.size
+        and np.median(first) < 0.01 < np.median(rest.max(axis=1)) / 5
+    ):
+        means = rest.mean(axis=0)
+        if means.max() > 6 * np.median(means):
+            raise ValueError(
+                "output looks as if it has an objectness before its classes: use heads.yolov5. If "
+                "it has none, pass num_classes"
+            )
 
 
 @selection
@@ -300,6 +336,12 @@ def yolov8_obb(
         if head.values.shape[2] < 6 or channels not in (None, head.values.shape[2]):
             raise stored.error(f"(4 + {num_classes or 'C'} + 1, N)")
         evidence.check_input_size(head, settings, strides, (1,))
+        angles = head.columns(-1).sample(route) if num_classes is None else np.empty(0)
+        if len(angles) >= 32 and angles.min() >= 0 and 0 < np.median(angles) < 1e-3:
+            raise ValueError(
+                "the last channel of output looks like a class and not an angle: use heads.yolov8. "
+                "If it is the angle, pass num_classes"
+            )
         return finish_rotated(
             passing(route, settings, _SIGMOIDS, head.columns(4, -1)), head, normalized
         )

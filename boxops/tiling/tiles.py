@@ -13,7 +13,7 @@ from boxops._dispatch import Route, Signature, checks, host_copy, selection, sha
 from boxops._dispatch.annotations import Array, ArrayLike, ArrayT, Size
 from boxops._dispatch.creation import run_like
 from boxops.boxes.masks import Masks, joined, union
-from boxops.detections import Detections, masks_of, run_on_joined
+from boxops.detections import Detections, each_image, masks_of, run_on_joined
 
 from . import _seams
 
@@ -114,7 +114,7 @@ def merge_tiles(
     """
     threshold = checks.number("iou_threshold", iou_threshold, 0, 1)
     margin = checks.number("margin", margin, 0, 1e9)
-    detections = [detections] if isinstance(detections, Detections) else list(detections)
+    detections = each_image(detections)
     masks, fields = (
         masks_of("detections", detections),
         ("boxes", "scores", "labels", "keypoints", "extras"),
