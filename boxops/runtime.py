@@ -8,7 +8,7 @@ import numpy as np
 
 from boxops import dropin, heads, multibox
 from boxops._backends.threadpool import workers
-from boxops._dispatch import NUMPY_ROUTE, checks
+from boxops._dispatch import NUMPY_ROUTE, checks, cuda
 from boxops._dispatch.annotations import Format, UprightFormat
 from boxops.anchors import fitting
 from boxops.assign import by_anchor, by_prediction, targets
@@ -53,7 +53,7 @@ def get_num_threads() -> int:
     return workers.count
 
 
-def warmup(dtypes: Any = ("float32", "float64")) -> None:
+def warmup(dtypes: Any = ("float32", "float64"), *, device: Any = None) -> None:
     """Compile every CPU kernel for these float types now, or load it from the disk cache.
 
     Call it when a server starts, before forking workers, or while building a container image.
@@ -61,6 +61,8 @@ def warmup(dtypes: Any = ("float32", "float64")) -> None:
 
     Args:
         dtypes: "float32", "float64" or both, as names or as dtypes.
+        device: A GPU whose CUDA kernels to compile too: "cuda", "cuda:1", or an array's `device`.
+            CUDA does not survive a fork, so pass it in each worker.
 
     Example:
         >>> import boxops
@@ -70,6 +72,8 @@ def warmup(dtypes: Any = ("float32", "float64")) -> None:
     dtypes = [str(getattr(each, "__name__", each)).removeprefix("torch.") for each in dtypes]
     if not set(dtypes) <= {"float32", "float64"}:
         raise ValueError(f'dtypes must be "float32", "float64" or both, got {dtypes}')
+    if device is not None:
+        cuda.warm_up(device, dtypes)
     for dtype in dtypes:
         priors = multibox.multibox_prior(np.empty((20, 20), dtype), [0.1], [1.0])[0]
         _warm_conversion(dtype)

@@ -3,11 +3,15 @@
 import functools
 import importlib
 import os
+import sys
 from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
 import pytest
+
+# A pytest plugin that runs the real CuPy with no GPU. CPU tensors then stand for CUDA ones.
+ON_STAND_IN = "fakecuda" in sys.modules
 
 
 def need(module):
@@ -83,11 +87,22 @@ def _cupy():
     return Library("cupy", cupy.asarray, cupy.asnumpy)
 
 
+@functools.cache
+def _pass_tensors_for_cuda_ones():
+    from boxops._dispatch.torch import Torch
+
+    sys.modules["fakecuda"].tensors_as_cuda()
+    Torch._has_cuda_kernels, Torch.numpy_views = lambda *_: True, lambda *_: None
+
+
 def _torch_cuda():
     import torch
 
+    if ON_STAND_IN:
+        _pass_tensors_for_cuda_ones()
+
     def asarray(array):
-        return torch.tensor(array.copy(), device="cuda")
+        return torch.tensor(array.copy(), device="cpu" if ON_STAND_IN else "cuda")
 
     return Library("torch-cuda", asarray, lambda tensor: tensor.cpu().numpy(), np.float32)
 

@@ -14,6 +14,7 @@ from boxops._formulas.overlap import Measure
 A: TypeAlias = Any  # an array of the backend
 Shape: TypeAlias = tuple[int, ...]
 PROBABILITY_SLACK = 0.05  # quantised probabilities can lie a step outside [0, 1]
+THINNEST = 1e-30  # a side that is shorter has been clipped away
 
 
 class Screen(NamedTuple):
@@ -32,6 +33,19 @@ class Screen(NamedTuple):
 
 
 EVERY_ROW = Screen(math.nan)
+
+
+class Finish(NamedTuple):
+    """How CUDA's `finish_images` turns the candidates of a head into detections."""
+
+    iou_threshold: float
+    max_detections: int
+    class_agnostic: bool
+    clip: bool
+    clip_first: bool
+    # NumPy tables with each image's constants of `basics.rescale_and_clip`; None maps nothing back.
+    for_boxes: Any
+    for_points: Any
 
 
 # fmt: off

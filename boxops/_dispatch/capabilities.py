@@ -54,8 +54,9 @@ _ROWS = {
     "multibox_detection": _by_image(_SELECTION, cls_probs=3, offset_preds=2),
     "match_max_iou": _by_image(_UPRIGHT_SELECTION, ground_truth=3, crowd=3),
     "match_atss": _by_image(_UPRIGHT_ON_HOST, ground_truth=3, crowd=3),
-    "match_simota match_task_aligned match_hungarian":
-        _by_image(_UPRIGHT_ON_HOST, labels=3, pred_boxes=3, pred_scores=3),
+    "match_simota match_task_aligned":
+        _by_image(_UPRIGHT_SELECTION, labels=3, pred_boxes=3, pred_scores=3),
+    "match_hungarian": _by_image(_UPRIGHT_ON_HOST, labels=3, pred_boxes=3, pred_scores=3),
     "match_targets": _by_image(_UPRIGHT_SELECTION, match=2, labels=3),
     "hard_negatives": _by_image(_SELECTION, match=2, losses=2),
     "sample_balanced heads.select dropin.non_max_suppression": replace(_SELECTION, batch=True),

@@ -104,7 +104,7 @@ def _as_array(name: str, value: Any) -> tuple[Library | None, Any]:
     if library is NUMPY and value.dtype.kind == "O":
         return library, dtypes.from_objects(name, value)
     if library is not None:
-        return library, value
+        return library, library.readable(name, value)
     if isinstance(value, list | tuple) and _holds_arrays(value):
         return _stacked(name, value)
     return None, dtypes.from_listed(name, value)
@@ -132,4 +132,5 @@ def _stacked(name: str, items: Sequence[Any]) -> tuple[Library, Any]:
         library.from_host(np.asarray(row), device) if isinstance(row, ndarray) else row
         for row in rows
     ]
-    return library, library.xp.stack(rows)
+    with library.scope(device):
+        return library, library.xp.stack(rows)

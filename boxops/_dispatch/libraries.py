@@ -1,5 +1,6 @@
 """What differs between array libraries: where their arrays can run, and how they get there."""
 
+import contextlib
 import functools
 import sys
 from collections.abc import Sequence
@@ -36,6 +37,14 @@ class Library:
     def widened(self, array: Any) -> Any:
         kinds = self.xp.__array_namespace_info__().dtypes(device=array.device)
         return self.xp.astype(array, kinds.get("float64", array.dtype), copy=False)
+
+    def readable(self, name: str, array: Any) -> Any:
+        """The array, in a dtype that the library's namespace knows."""
+        return array
+
+    def scope(self, device: Any) -> contextlib.AbstractContextManager[Any]:
+        """Makes the device the current one, where the library's own operations need that."""
+        return contextlib.nullcontext()
 
     def to_host(self, name: str, array: Any) -> Any:
         return np.from_dlpack(array, device="cpu")
@@ -102,6 +111,12 @@ class Unsupported(NumPy):
 
 
 class CuPy(Library):
+    def readable(self, name: str, array: Any) -> Any:
+        return cuda.without_bfloat16(name, array)
+
+    def scope(self, device: Any) -> contextlib.AbstractContextManager[Any]:
+        return cuda.CuPyBridge(device).scope()
+
     def to_host(self, name: str, array: Any) -> Any:
         return array.get()
 

@@ -10,7 +10,7 @@ reach the result by another way. A product that is then added to something goes 
 The formulas of rotated boxes have no CUDA kernels, so they may also use tuples, loops and `abs`.
 """
 
-from . import basics, coding, exponential, formats, labels, outlines, overlap
+from . import basics, coding, entropy, exponential, formats, labels, outlines, overlap
 
 # These import the rest, so that `bind` sees every formula.
-__all__ = ["basics", "coding", "exponential", "formats", "labels", "outlines", "overlap"]
+__all__ = ["basics", "coding", "entropy", "exponential", "formats", "labels", "outlines", "overlap"]

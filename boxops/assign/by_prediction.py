@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from boxops._backends import validation
-from boxops._dispatch import Route, checks, selection, shape_error, specs
+from boxops._dispatch import Route, checks, host_copy, selection, shape_error, specs
 from boxops._dispatch.annotations import Array, ArrayLike, ArrayT, UprightFormat
 from boxops._dispatch.wrappers import Match
 from boxops.coding.distances import as_cells
@@ -204,6 +204,9 @@ def _match(
     fmt: str,
 ) -> Match[Any]:
     def match(route: Route, truth: GroundTruth, boxes: Array, scores: Array, *more: Array) -> Any:
+        if route.kind == "cuda":  # the CPU decides, and only the scores stay where they are
+            truth = GroundTruth(host_copy("labels", truth.rows), truth.batched)
+            boxes, more = host_copy("pred_boxes", boxes), tuple(host_copy("", x) for x in more)
         rows = truth.without_zero_rows()  # kernels index by class, so they need their own copy
         leading = (len(rows),) * truth.batched + (len(more[0]) if more else boxes.shape[-2],)
         if boxes.shape[:-1] != leading:
@@ -211,6 +214,7 @@ def _match(
         if scores.shape[:-1] != leading or not scores.shape[-1]:
             raise shape_error("pred_scores", f"({', '.join(map(str, leading))}, C)", scores.shape)
         if not route.backend.are_probabilities(scores):
+            scores = host_copy("pred_scores", scores)
             bad = ~((scores >= 0) & (scores <= 1))
             validation.refuse(
                 "pred_scores", bad, scores, "scores must be probabilities, not logits or NaN"

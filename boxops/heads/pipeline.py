@@ -2,10 +2,11 @@
 
 import math
 from itertools import accumulate, pairwise, repeat
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
+from boxops._backends.protocol import THINNEST, Finish
 from boxops._backends.threadpool import workers
 from boxops._dispatch import NUMPY_ROUTE, Route, host_copy
 from boxops._dispatch.annotations import Array
@@ -23,13 +24,13 @@ from .prototypes import Prototypes
 from .scores import Scoring, check_factors, exact_scores, screen
 
 FROM_CENTRES = CONVERSIONS["cxcywh", "xyxy"]
-_THINNEST = 1e-30  # a side that is shorter has been clipped away
 
 
 class Passing:
     """The rows of a head whose score passes, image after image, in the arrays of the backend."""
 
     _places: Array = None  # for levels: where each row stands among those that `screen` gave
+    _counts: list[int] | None = None  # as `screen` gave them, until rows are dropped
 
     def __init__(
         self,
@@ -47,7 +48,7 @@ class Passing:
             if objectness:
                 self._check_rows(objectness, 1)
             found, is_final = screen(route, settings.score_threshold, scoring, scores, objectness)
-            self.images, self.rows, self.labels, self.scores = found
+            self.images, self.rows, self.labels, self.scores, self._counts = found
         else:
             is_final = self._screen_levels(scoring, scores, objectness)
         if labels:
@@ -74,7 +75,7 @@ class Passing:
         self._parts, are_final = zip(
             *[screen(self.route, threshold, scoring, *each) for each in pairs], strict=True
         )
-        images, rows, labels, values = zip(*self._parts, strict=True)
+        images, rows, labels, values, _ = zip(*self._parts, strict=True)
         step = scores.row_step
         self.rows = xp.concat(
             [
@@ -124,11 +125,14 @@ class Passing:
     def _keep(self, places: Array) -> None:
         fields = self.images, self.rows, self.labels, self.scores, self._places
         self.images, self.rows, self.labels, self.scores, self._places = _subset(fields, places)
+        self._counts = None
 
     def counts(self) -> list[int]:
         """The number of rows of each image."""
         if self.images is None:
             return [len(self.rows)]
+        if self._counts is not None:
+            return self._counts
         images = len(self.head.values)
         return (
             self.route.xp.bincount(self.images, minlength=images).tolist()
@@ -208,7 +212,9 @@ class Passing:
         fields = boxes, self.scores, self.labels, self.rows, keypoints, extras
         how = normalized, normalized and not pixel_keypoints, merge, clip_first
         resizes = self.settings.resize_of_each(len(self.head.values))
-        if self.images is None:
+        if self.route.kind == "cuda" and (at_once := self._finish_on_card(fields, resizes, *how)):
+            results = at_once
+        elif self.images is None:
             results = [self._finish_image(fields, resizes[0], *how)]
         else:
             edges = [0, *accumulate(self.counts())]
@@ -228,6 +234,30 @@ class Passing:
             for image, (found, resize) in enumerate(zip(results, resizes, strict=True)):
                 found.masks = prototypes.masks(image, found, resize, normalized)
         return results if self.head.batched else results[0]
+
+    def _finish_on_card(
+        self,
+        fields: Any,
+        resizes: Any,
+        normalized: bool,
+        points: bool,
+        merge: bool,
+        clip_first: bool,
+    ) -> list[Detections[Any]] | None:
+        """`_finish_image` for all images at once. None leaves them to it, as for bad input."""
+        if merge or fields[0].shape[1] != 4:
+            return None
+        settings, backend = self.settings, cast(Any, self.route.backend)
+        tables = [
+            np.array([way_back(x, how) + x.image_size for x in resizes]) if any(resizes) else None
+            for how in (normalized, points)
+        ]
+        limits = settings.iou_threshold, settings.max_detections
+        rule = Finish(*limits, settings.class_agnostic, settings.clip, clip_first, *tables)
+        if (found := backend.finish_images(fields, self.counts(), rule)) is None:
+            return None
+        spans = pairwise([0, *accumulate(found[0])])
+        return [Detections(*_subset(found[1], slice(*span))) for span in spans]
 
     def _finish_image(
         self,
@@ -261,7 +291,7 @@ class Passing:
                 chosen = self._in_image(chosen, resize, normalized)
             if points:
                 points = [rescale_points(route.xp, points[0], way_back(resize, normalized_points))]
-            seen = route.backend.large_enough(chosen, _THINNEST) if clips else None
+            seen = route.backend.large_enough(chosen, THINNEST) if clips else None
             if seen is None or len(seen) == len(kept) <= most:
                 break
             was_cut = len(kept) == limit < len(scores)

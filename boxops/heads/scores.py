@@ -36,7 +36,8 @@ def screen(
 ) -> tuple[tuple[Array, ...], bool]:
     """The first pass: images (None for one), rows, best classes and values that may pass.
 
-    Also tells whether those values are the scores themselves, with nothing left to compute.
+    Each image's number of rows follows them. Also tells whether those values are the scores
+    themselves, with nothing left to compute.
     """
     xp, activation, background = route.xp, scoring.activation, scoring.background
     is_final = activation is None and not scoring.square_root
@@ -61,11 +62,11 @@ def screen(
     result = route.backend.screen(read.values, extra and extra.values, rule)
     if result is None:
         _refuse(scoring, rule, objectness, scores)
-    counts, rows, best, values = result
+    counts, rows, best, values, *images = result  # only CUDA lists the images
     if len(counts) == 1:
-        return (None, rows, best, values), is_final
-    images = xp.asarray(np.repeat(np.arange(len(counts)), counts), device=rows.device)
-    return (images, rows, best, values), is_final
+        return (None, rows, best, values, counts), is_final
+    listed = images[0] if images else np.repeat(np.arange(len(counts)), counts)
+    return (listed, rows, best, values, counts), is_final
 
 
 @functools.lru_cache(64)

@@ -15,6 +15,9 @@ import numpy as np
 from greenlet import getcurrent, greenlet
 
 import boxops
+from boxops._dispatch import NUMPY_ROUTE
+
+from ..libraries import Library
 
 PACKAGE = Path(boxops.__file__).parent / "_backends/cuda"
 _random = np.random.default_rng(0)
@@ -42,15 +45,14 @@ def rubbish(shape, dtype):
 
 
 class Memory:
-    """A flat array as a kernel sees it: no negative indices, and no casts that change a value."""
+    """An array as a kernel sees it: no negative indices, and no casts that change a value."""
 
     def __init__(self, array):
-        assert array.ndim == 1
-        assert array.flags.c_contiguous
+        assert array.ndim == 3 or array.flags.c_contiguous
         self.array, self.size = array, np.int64(array.size)
 
     def __getitem__(self, index):
-        assert index >= 0
+        assert (min(index) if type(index) is tuple else index) >= 0
         return self.array[index]
 
     def __setitem__(self, index, value):
@@ -64,15 +66,16 @@ class Jit:
 
     def __init__(self):
         self.threadIdx, self.blockIdx, self.blockDim = (types.SimpleNamespace() for _ in range(3))
-        self.launches = 0
 
-    def rawkernel(self, device=False):
-        return (lambda function: function) if device else lambda f: functools.partial(self._run, f)
+    def rawkernel(self, device):
+        return lambda function: function
 
-    def _run(self, function, grid, block, arguments):
-        self.launches += 1
+    def run(self, function, parameters, grid, block, arguments):
         (blocks,), (self.blockDim.x,) = grid, block
-        given = [Memory(each) if isinstance(each, np.ndarray) else each for each in arguments]
+        given = [
+            Memory(each) if axes else dtype.type(each)
+            for each, (dtype, axes) in zip(arguments, parameters, strict=True)
+        ]
         with np.errstate(all="ignore"):
             for self.blockIdx.x in _random.permutation(blocks):
                 self._run_block(functools.partial(function, *given))
@@ -108,21 +111,35 @@ class Jit:
 def numpy_as_cupy():
     cupy = types.ModuleType("cupy")
     cupy.__getattr__ = functools.partial(getattr, np)
-    cupy.empty, cupy.empty_like = rubbish, lambda like: rubbish(like.shape, like.dtype)
+    cupy.empty, cupy.asnumpy = rubbish, np.array
+    cupy.cuda = types.SimpleNamespace(UnownedMemory=object)
     ufuncs = {"unfused_multiply": np.multiply, "count_bits": np.bitwise_count}
     cupy._core = types.SimpleNamespace(create_ufunc=lambda name, *_: ufuncs[name])
     return cupy
 
 
 @functools.cache
-def emulated_backend(small):
-    """With `small`, blocks and chunks shrink so that a few dozen boxes cross all their edges."""
+def emulated_backend():
+    """Blocks and chunks shrink so that a few dozen boxes cross all their edges."""
     jit = Jit()
     backend = load_backend(
         "_cuda_emulated", {"cupy": numpy_as_cupy(), "cupyx": types.SimpleNamespace(jit=jit)}
     )
-    backend.jit = jit
+    backend.parts["compiler"].raw_kernel = lambda *made: functools.partial(jit.run, *made)
     sizes = {"BLOCK": 4, "WORDS": 2, "CHUNK": 64, "SLICE": 5, "FIRST_FAN": 4, "FAN": 3}
     for module in backend.parts.values():
-        vars(module).update({k: v for k, v in sizes.items() if small and hasattr(module, k)})
+        vars(module).update({k: v for k, v in sizes.items() if hasattr(module, k)})
     return backend
+
+
+class Emulated(Library):
+    """NumPy arrays, which go to the emulated kernels for the length of a call."""
+
+    def __init__(self):
+        super().__init__("emulated", np.ascontiguousarray, np.asarray)
+
+    def call(self, function, *arguments, **keywords):
+        backend = emulated_backend()
+        backend.converted = NUMPY_ROUTE.backend.converted
+        with mock.patch.multiple(NUMPY_ROUTE, kind="cuda", backend=backend):
+            return super().call(function, *arguments, **keywords)

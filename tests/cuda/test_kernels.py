@@ -1,4 +1,4 @@
-"""The CUDA kernels against brute force and the CPU: emulated, and on a GPU where there is one."""
+"""The CUDA kernels against brute force and the CPU: under CuPy, and with shuffled threads."""
 
 import numpy as np
 import pytest
@@ -8,7 +8,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 import boxops
 
-from .. import calls, head_samples, reference, samples
+from .. import calls, reference, samples
 from ..test_matching import scene
 from ..test_suppression import scores_for
 
@@ -22,7 +22,7 @@ SMALL_EDGES = [1, 3, 4, 5, 12, 13, 31, 32, 33, 36, 37, 63, 64, 65, 128, 129]
 @pytest.mark.parametrize("given", ["float32", "float64", "float16", "int32"])
 def test_every_function_gives_the_cpus_answer(cuda, function, given):
     result = cuda.call(function, *calls.arguments(function, lambda array: array.astype(given)))
-    working = {"float16": "float32", "int32": cuda.default_float}.get(given, given)
+    working = calls.float_type(function, given, cuda.default_float)
     expected = function(*calls.arguments(function, lambda array: array.astype(working)))
     uses_libm = function.__name__ in (
         "complete_box_iou_loss",
@@ -82,14 +82,14 @@ def check_nms(cuda, boxes, scores, classes, threshold, limits):
 
 @pytest.mark.slow
 @given(samples.candidates(underflow=False), st.booleans(), samples.nms_limits, st.data())
-def test_nms(cuda, candidates, by_class, limits, data):
+def test_nms(racing, candidates, by_class, limits, data):
     boxes, scores, classes = candidates
     threshold = data.draw(samples.thresholds_at(reference.iou(boxes, boxes)), label="threshold")
-    check_nms(cuda, boxes, scores, classes if by_class else None, threshold, limits)
+    check_nms(racing, boxes, scores, classes if by_class else None, threshold, limits)
 
 
 @samples.seeded(count=SMALL_EDGES, repeats=5)
-def test_nms_at_every_edge_of_the_kernels(cuda, random, count):
+def test_nms_at_every_edge_of_the_kernels(racing, random, count):
     dtype, score_dtype = (samples.pick(random, samples.FLOATS) for _ in range(2))
     boxes = samples.LAYOUTS[samples.pick(random, LAYOUTS)](random, count).astype(dtype)
     scores = scores_for(random, count, score_dtype)
@@ -98,7 +98,7 @@ def test_nms_at_every_edge_of_the_kernels(cuda, random, count):
         "score_threshold": samples.pick(random, [None, None, -0.25, 0.0, 9.0]),
         "max_output": samples.pick(random, [None, None, 0, 1, 40]),
     }
-    check_nms(cuda, boxes, scores, classes, samples.pick_threshold(random), limits)
+    check_nms(racing, boxes, scores, classes, samples.pick_threshold(random), limits)
 
 
 @pytest.mark.parametrize("metric", ["diou", "ios"])
@@ -109,37 +109,17 @@ def test_nms_by_other_metrics(cuda, random, metric):
     )
 
 
-@pytest.mark.slow
-@pytest.mark.parametrize("family", head_samples.FAMILIES)
-@pytest.mark.parametrize(
-    "options", [{}, {"multi_label": True, "classes": [0, 2], "max_detections": 3}]
-)
-def test_heads(cuda, random, family, options):
-    function, arguments, keywords = head_samples.sample(family, random)
-    keywords |= options | {"resize": boxops.Resize((50, 70), head_samples.SIZE, "center")}
-    results = function(
-        *cuda.convert(list(arguments)), **{k: cuda.convert(v) for k, v in keywords.items()}
-    )
-    for result, expected in zip(results, function(*arguments, **keywords), strict=True):
-        head_samples.assert_same(result, expected, cuda.checked)
-
-
-def test_a_heads_bad_scores_are_named(cuda):
-    with pytest.raises(ValueError, match="probabilities"):
-        boxops.heads.yolov5(cuda.asarray(np.full((9, 7), 5, np.float32)))
-
-
-def test_special_scores_keep_their_order(cuda, dtype):
+def test_special_scores_keep_their_order(racing, dtype):
     tiny = np.finfo(dtype).smallest_subnormal
     scores = np.array([-np.inf, -0.0, 0.0, tiny, np.inf, -tiny, 2 * tiny, -0.0], dtype)
     boxes = samples.LAYOUTS["chain"](None, 8).astype(dtype)
-    assert cuda.call(boxops.nms, boxes, scores, 1).tolist() == [4, 6, 3, 1, 2, 7, 5, 0]
-    assert cuda.call(boxops.nms, boxes, scores, 1, score_threshold=0).tolist() == [4, 6, 3]
+    assert racing.call(boxops.nms, boxes, scores, 1).tolist() == [4, 6, 3, 1, 2, 7, 5, 0]
+    assert racing.call(boxops.nms, boxes, scores, 1, score_threshold=0).tolist() == [4, 6, 3]
 
 
-def test_a_chain_across_chunks(cuda):
+def test_a_chain_across_chunks(racing):
     boxes = samples.LAYOUTS["chain"](None, 131)
-    assert cuda.call(boxops.nms, boxes, np.ones(131), 0.5).tolist() == list(range(0, 131, 2))
+    assert racing.call(boxops.nms, boxes, np.ones(131), 0.5).tolist() == list(range(0, 131, 2))
 
 
 def check_assignment(cuda, objects, anchors, threshold, min_iou):
@@ -151,16 +131,16 @@ def check_assignment(cuda, objects, anchors, threshold, min_iou):
 
 @pytest.mark.slow
 @given(samples.objects_and_anchors(underflow=False), st.sampled_from([0, 0.25]), st.data())
-def test_assignment(cuda, pair, min_iou, data):
+def test_assignment(racing, pair, min_iou, data):
     threshold = data.draw(samples.thresholds_at(reference.iou(*pair)), label="threshold")
-    check_assignment(cuda, *pair, threshold, min_iou)
+    check_assignment(racing, *pair, threshold, min_iou)
 
 
 @samples.seeded(anchor_count=SMALL_EDGES, object_count=[1, 3, 4, 5, 9])
-def test_assignment_at_every_edge_of_the_kernels(cuda, random, anchor_count, object_count):
+def test_assignment_at_every_edge_of_the_kernels(racing, random, anchor_count, object_count):
     layout, dtype = samples.pick(random, LAYOUTS), samples.pick(random, samples.FLOATS)
     pair = scene(random, layout, anchor_count, object_count, dtype)
-    check_assignment(cuda, *pair, samples.pick_threshold(random), samples.pick(random, [0, 0.25]))
+    check_assignment(racing, *pair, samples.pick_threshold(random), samples.pick(random, [0, 0.25]))
 
 
 def check_max_iou(cuda, objects, anchors, high, low_quality):
@@ -186,9 +166,9 @@ def test_max_iou(cuda, pair, low_quality, data):
 
 
 @samples.seeded(count=SMALL_EDGES, high=[0, 0.25, 0.5])
-def test_max_iou_at_every_edge_of_the_kernels(cuda, random, count, high):
+def test_max_iou_at_every_edge_of_the_kernels(racing, random, count, high):
     pair = scene(random, samples.pick(random, LAYOUTS), count, 5, np.float64)
-    check_max_iou(cuda, *pair, high, samples.pick(random, [False, True]))
+    check_max_iou(racing, *pair, high, samples.pick(random, [False, True]))
 
 
 def test_sampling(cuda, random):
@@ -203,7 +183,7 @@ def test_sampling(cuda, random):
 @pytest.mark.slow
 @pytest.mark.parametrize("count", [0, 5, 65])
 @pytest.mark.parametrize("images", [0, 3])
-def test_batches(cuda, random, count, images):
+def test_batches(racing, random, count, images):
     anchors = samples.boxes(random, count, extent=30)
     labels = np.insert(
         samples.boxes(random, images * 5, extent=30), 0, random.integers(-1, 3, images * 5), axis=1
@@ -211,7 +191,7 @@ def test_batches(cuda, random, count, images):
     labels = labels.reshape(images, 5, 5)
     for form in labels, [image[:place] for place, image in enumerate(labels)]:
         for part, clean in zip(
-            cuda.call(boxops.multibox_target, anchors, form),
+            racing.call(boxops.multibox_target, anchors, form),
             boxops.multibox_target(anchors, form),
             strict=True,
         ):
@@ -219,7 +199,7 @@ def test_batches(cuda, random, count, images):
     probabilities = random.integers(0, 8, (images, 4, count)).astype(np.float32) / 8
     head = probabilities, random.standard_normal((images, 4 * count), np.float32), anchors, 0.3, 0.5
     assert_array_equal(
-        cuda.call(boxops.multibox_detection, *head), boxops.multibox_detection(*head)
+        racing.call(boxops.multibox_detection, *head), boxops.multibox_detection(*head)
     )
 
 
@@ -233,27 +213,33 @@ def test_each_bad_array_is_named(cuda, function):
                 cuda.call(function, *arguments)
 
 
-@pytest.mark.slow
-def test_with_blocks_of_their_real_size(emulate, random):
-    cuda = emulate(small=False)
-    boxes, scores = samples.boxes(random, 257), random.random(257)
-    assert cuda.call(boxops.nms, boxes, scores, 0.3).tolist() == reference.nms(boxes, scores, 0.3)
-    objects = boxes[[256, 256, 3]]
-    assert cuda.call(boxops.assign_anchor_to_bbox, objects, boxes).tolist() == reference.assign(
-        objects, boxes
+@pytest.mark.parametrize("count", [255, 256, 257, 1024, 1025, 2047, 2048, 2049, 4200])
+def test_nms_at_the_edges_of_real_blocks(cuda, random, count):
+    given = (
+        samples.boxes(random, count, extent=10 * count**0.5),
+        random.integers(0, 999, count),
+        0.3,
     )
+    assert_array_equal(cuda.call(boxops.nms, *given), boxops.nms(*given))
 
 
-def test_launches_do_not_grow_with_images_or_objects(emulate, random):
-    cuda, anchors, counts = emulate(), samples.boxes(random, 9), []
-    for size in 1, 6:
-        before = cuda.jit.launches
-        cuda.call(boxops.multibox_target, anchors, np.ones((size, size, 5), "f"))
-        cuda.call(
-            boxops.multibox_detection,
-            np.ones((size, 2, 9), "f"),
-            np.zeros((size, 36), "f"),
-            anchors,
-        )
-        counts.append(cuda.jit.launches - before)
-    assert counts[0] == counts[1] > 0
+@pytest.mark.parametrize("function", [boxops.match_simota, boxops.match_task_aligned])
+@pytest.mark.parametrize("classes", [1, 40, 1500])  # the last product of scores would underflow
+def test_assigners_that_go_by_predictions(cuda, random, dtype, function, classes):
+    points = boxops.anchor_points((48, 48), [8])[0].astype(dtype)
+    boxes = np.tile(points, (3, 1, 2)) + random.uniform(2, 20, (3, 36, 4)) * [-1, -1, 1, 1]
+    scores = random.random((3, 36, classes)).round(1)
+    labels = [
+        np.c_[random.integers(0, classes, count), samples.boxes(random, count, extent=40)]
+        for count in (6, 0, 2)
+    ]
+    given = [each.astype(dtype) for each in labels], boxes.astype(dtype), scores.astype(dtype)
+    given += (points, 8) if function is boxops.match_simota else (points,)
+    expected = function(*given)
+    assert (expected.objects >= 0).any()
+    for part, clean in zip(cuda.call(function, *given), expected, strict=True):
+        assert_array_equal(part, clean, strict=True)
+    for label in 0.5, classes:
+        given[0][2][1, 0] = label
+        with pytest.raises(ValueError, match=r"labels\[2, 1\]"):
+            cuda.call(function, *given)

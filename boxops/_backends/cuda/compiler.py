@@ -9,7 +9,7 @@ import functools
 import warnings
 from collections.abc import Callable
 from types import SimpleNamespace
-from typing import Any, TypeAlias
+from typing import Annotated, Any, TypeAlias
 
 import cupy
 import numpy as np
@@ -19,15 +19,17 @@ from numpy import int32, int64
 from boxops._formulas import inverses
 from boxops._formulas.binding import Formula, bind
 
-from .cupy_internals import unfused_multiply
+from .cupy_internals import raw_kernel, unfused_multiply
 
-Flat: TypeAlias = Any  # in a kernel, every array has one axis
-V: TypeAlias = Any
+# A kernel's annotations are its signature: these three, and `int` for an int64.
+Flat: TypeAlias = Annotated[Any, 1]  # a contiguous array, seen with one axis
+Strided: TypeAlias = Annotated[Any, 3]  # three axes with any strides
+V: TypeAlias = Any  # a number of the kernel's float type
 
 BLOCK = 256  # threads; a power of two
 
 with warnings.catch_warnings(action="ignore", category=FutureWarning):  # "experimental"
-    device_rawkernel, _global_rawkernel = jit.rawkernel(device=True), jit.rawkernel()
+    device_rawkernel = jit.rawkernel(device=True)
 
 
 @device_rawkernel
@@ -88,26 +90,45 @@ def on_device(real: Any, formula: Formula) -> Any:
     return _formulas(real)[formula.index]
 
 
+@functools.cache
+def nothing() -> Any:
+    """In the place of an int64 array that a kernel can do without. It suits every device."""
+    return cupy.empty(0, int64)
+
+
 def kernel(make: Callable[..., Callable[..., None]]) -> Callable[..., Callable[..., None]]:
     """Decorate `make(real, *choices)`, which returns a kernel's body for the float type `real`.
 
     The result is used as `name(dtype, *choices)(threads, *arguments)`. The last block is filled
-    up with idle threads. Python's ints become int64, its floats `real`, and arrays are flattened.
+    up with idle threads.
     """
 
     @functools.cache
     def launcher(dtype: Any, *choices: Any) -> Callable[..., None]:
         real = np.dtype(dtype).type
-        body = _global_rawkernel(make(real, *choices))
+        body = make(real, *choices)
+        kinds = [kind for name, kind in body.__annotations__.items() if name != "return"]
+        axes = [{Flat: 1, Strided: 3, V: 0, int: 0}[kind] for kind in kinds]
+        flats = [at for at, count in enumerate(axes) if count == 1]
+        arrays = [at for at, count in enumerate(axes) if count]
+        numbers = [(at, real if kinds[at] is V else int) for at, n in enumerate(axes) if not n]
 
-        def convert(value: Any) -> Any:
-            if isinstance(value, cupy.ndarray):
-                return value if value.ndim == 1 else value.reshape(value.size)
-            return real(value) if isinstance(value, float) else int64(value)
+        @functools.cache
+        def compiled(*array_dtypes: Any) -> Any:
+            dtypes = dict(zip(arrays, array_dtypes, strict=True)) | dict(numbers)
+            return raw_kernel(body, [(np.dtype(dtypes[at]), n) for at, n in enumerate(axes)])
 
         def launch(threads: int, *arguments: Any) -> None:
-            if threads:
-                body((-(-threads // BLOCK),), (BLOCK,), tuple(map(convert, arguments)))
+            if not threads:
+                return
+            given = list(arguments)
+            for at in flats:
+                if given[at].ndim != 1:
+                    given[at] = given[at].ravel()
+            for at, convert in numbers:
+                given[at] = convert(given[at])
+            function = compiled(*[given[at].dtype for at in arrays])
+            function((-(-threads // BLOCK),), (BLOCK,), given)
 
         return launch
 

@@ -11,6 +11,7 @@ from numpy import int64
 from .compiler import Flat, V, kernel, thread_number
 from .nms import KEPT, suppress
 from .ranking import bits_of, ordinal, rank
+from .spans import even_spans
 
 LAST = np.iinfo(int64).min  # a key below that of any score
 
@@ -61,11 +62,11 @@ def _tabulate(real: Any) -> Callable[..., None]:
 def detections(probabilities: Any, boxes: Any, threshold: float, pos_threshold: float) -> Any:
     (images, rows, count), dtype = probabilities.shape, boxes.dtype
     scores, labels = cupy.empty((images, count), dtype), cupy.empty((images, count), dtype)
-    status = cupy.zeros(1 + images, int64)
+    status, spans = cupy.zeros(1 + images, int64), even_spans(images, count)
     head = probabilities, bits_of(probabilities), rows, count
     _best_classes(dtype)(scores.size, *head, scores, labels, status)
-    _, states, keys = suppress(boxes, scores, None, threshold, math.nan, count, status)
-    order = rank(cupy.where(states == KEPT, keys, LAST))
+    _, states, keys = suppress(boxes, scores, None, spans, threshold, math.nan, count, status)
+    order = rank(cupy.where(states == KEPT, keys, LAST), spans)
     out = cupy.empty((images, count, 6), dtype)
     _tabulate(dtype)(order.size, boxes, scores, labels, states, order, pos_threshold, count, out)
     return None if status.tolist()[0] else out

@@ -16,9 +16,20 @@ from numpy import int64, uint32
 
 from boxops._formulas import basics, labels, overlap
 
-from .compiler import BLOCK, Flat, V, box_at, device_rawkernel, kernel, on_device, thread_number
-from .cupy_internals import count_bits
+from .blocks import bit_of, count_up_to
+from .compiler import (
+    BLOCK,
+    Flat,
+    V,
+    box_at,
+    device_rawkernel,
+    kernel,
+    nothing,
+    on_device,
+    thread_number,
+)
 from .ranking import bits_of, ordinal, rank
+from .spans import Spans, even_spans, span_of
 
 WORDS = 64  # of 32 bits, one bit for each candidate of a chunk
 CHUNK = 32 * WORDS
@@ -71,14 +82,14 @@ def _compare(real: Any, metric: str) -> Callable[..., None]:
                        ox1, oy1, ox2, oy2, area(ox1, oy1, ox2, oy2), 0.0) > threshold
 
     def compare(boxes: Flat, classes: Flat, order: Flat, kept: Flat, status: Flat, threshold: V,
-                max_output: int, count: int, start: int, size: int, words: int, jobs: int,
-                states: Flat, suppressors: Flat) -> None:
+                max_output: int, images: int, longest: int, edges: Flat, start: int, size: int,
+                words: int, jobs: int, states: Flat, suppressors: Flat) -> None:
         # fmt: on
         """A thread has one candidate, and a word of its suppressors or a slice of kept boxes."""
         member, task = thread_number() % size, thread_number() // size
         image, job = task // jobs, task % jobs
-        base = image * count
-        if base >= order.size:
+        base, count = span_of(image, images, longest, edges)
+        if start + member >= count:
             return
         found, own = status[1 + image], base + order[base + start + member]
         if found >= max_output:
@@ -89,7 +100,7 @@ def _compare(real: Any, metric: str) -> Callable[..., None]:
             for better in range(32 * job, min(32 * job + 32, member)):
                 other = base + order[base + start + better]
                 if beats(boxes, classes, other, own, x1, y1, x2, y2, threshold):
-                    word |= uint32(1) << uint32(better & 31)
+                    word |= bit_of(better)
             suppressors[(image * words + job) * size + member] = word
         else:
             for place in range((job - words) * SLICE, min((job - words + 1) * SLICE, found)):
@@ -104,13 +115,15 @@ def _compare(real: Any, metric: str) -> Callable[..., None]:
 @kernel
 def _decide(real: Any) -> Callable[..., None]:
     # fmt: off
-    def decide(order: Flat, suppressors: Flat, max_output: int, count: int, start: int, size: int,
-               words: int, states: Flat, kept: Flat, status: Flat) -> None:
+    def decide(order: Flat, suppressors: Flat, max_output: int, images: int, longest: int,
+               edges: Flat, start: int, size: int, words: int, states: Flat, kept: Flat,
+               status: Flat) -> None:
         # fmt: on
         """One block for each image."""
         image, thread = int64(jit.blockIdx.x), int64(jit.threadIdx.x)
-        base, found = image * count, status[1 + image]
-        if found >= max_output:
+        base, count = span_of(image, images, longest, edges)
+        found, members = status[1 + image], min(size, count - start)
+        if found >= max_output or members <= 0:
             return
         # A round reads the first two sets and writes the next, so no thread sees half a change.
         waiting, chosen = jit.shared_memory(uint32, WORDS), jit.shared_memory(uint32, WORDS)
@@ -119,9 +132,9 @@ def _decide(real: Any) -> Callable[..., None]:
         for word in range(thread, words, BLOCK):
             next_waiting[word], next_chosen[word] = uint32(0), uint32(0)
         jit.syncthreads()
-        for member in range(thread, size, BLOCK):
+        for member in range(thread, members, BLOCK):
             if states[base + order[base + start + member]] == OPEN:
-                jit.atomic_or(next_waiting, member >> 5, uint32(1) << uint32(member & 31))
+                jit.atomic_or(next_waiting, member >> 5, bit_of(member))
 
         while True:
             jit.syncthreads()
@@ -133,8 +146,8 @@ def _decide(real: Any) -> Callable[..., None]:
                 undecided |= waiting[word]
             if undecided == 0:
                 break
-            for member in range(thread, size, BLOCK):
-                bit = uint32(1) << uint32(member & 31)
+            for member in range(thread, members, BLOCK):
+                bit = bit_of(member)
                 if (waiting[member >> 5] & bit) == 0:
                     continue
                 beaten, threatened = uint32(0), uint32(0)
@@ -147,17 +160,12 @@ def _decide(real: Any) -> Callable[..., None]:
                 if beaten == 0 and threatened == 0:
                     jit.atomic_or(next_chosen, member >> 5, bit)
 
-        for member in range(thread, size, BLOCK):
-            bit = uint32(1) << uint32(member & 31)
-            place = found + count_bits(chosen[member >> 5] & (bit - uint32(1)))
-            for word in range(member >> 5):
-                place += count_bits(chosen[word])
-            if (chosen[member >> 5] & bit) != 0:
-                kept[base + place] = order[base + start + member]
-                states[base + kept[base + place]] = KEPT
-                place += 1
-            if member == size - 1:
-                status[1 + image] = place
+        for member in range(thread, members, BLOCK):
+            total, index = found + count_up_to(chosen, member), order[base + start + member]
+            if (chosen[member >> 5] & bit_of(member)) != 0:
+                kept[base + total - 1], states[base + index] = index, KEPT
+            if member == members - 1:
+                status[1 + image] = total
 
     return decide
 
@@ -166,41 +174,41 @@ def suppress(
     boxes: Any,
     scores: Any,
     classes: Any,
+    spans: Spans,
     threshold: float,
     score_threshold: float,
     max_output: int,
     status: Any,
     metric: str = "iou",
 ) -> tuple[Any, Any, Any]:
-    """NMS of (B, N, 4) and (B, N): the kept indices, the boxes' states and their sort keys.
+    """NMS within each span: its own kept indices at its start, all states and all sort keys.
 
     The zeroed int64 `status` gets 1 at place 0 for bad input, and then each image's number kept,
     which may be over `max_output`.
     """
-    (images, count), dtype = scores.shape, boxes.dtype
-    keys, kept = cupy.empty(scores.shape, int64), cupy.empty(scores.shape, int64)
-    states = cupy.empty(scores.shape, np.int32)
-    # With all bits set, the threshold ranks below every score.
-    with np.errstate(over="ignore"):
-        threshold_bits = (
-            -1
-            if math.isnan(score_threshold)
-            else int(bits_of(np.asarray(score_threshold).astype(scores.dtype)))
-        )
+    images, longest, _ = spans
+    boxes, count, dtype = boxes.ravel(), scores.size, boxes.dtype
+    keys, kept = cupy.empty(count, int64), cupy.empty(count, int64)
+    states = cupy.empty(count, np.int32)
+    threshold_bits = -1  # with all bits set, it ranks below every score
+    if not math.isnan(score_threshold):
+        with np.errstate(over="ignore"):
+            threshold_bits = int(bits_of(np.asarray(score_threshold).astype(scores.dtype)))
     launch = _prepare(dtype, scores.dtype.type)
-    launch(keys.size, boxes, scores, bits_of(scores), threshold_bits, keys, states, status)
-    order = rank(keys)
+    launch(count, boxes, scores, bits_of(scores), threshold_bits, keys, states, status)
+    order = rank(keys, spans)
 
-    classes = cupy.empty(0, int64) if classes is None else classes
-    suppressors = cupy.empty(images * math.ceil(min(count, CHUNK) / 32) * min(count, CHUNK), uint32)
-    for start in range(0, count, CHUNK):
-        size = min(CHUNK, count - start)
+    size = min(longest, CHUNK)
+    suppressors = cupy.empty(images * math.ceil(size / 32) * size, uint32)
+    known = boxes, nothing() if classes is None else classes, order, kept, status, threshold
+    compare, decide = _compare(dtype, metric), _decide(int64)
+    for start in range(0, longest, CHUNK):
+        size = min(CHUNK, longest - start)
         words = math.ceil(size / 32)
         jobs = words + math.ceil(min(start, max_output) / SLICE)
-        chunk = max_output, count, start, size, words
-        known = boxes, classes, order, kept, status, threshold
-        _compare(dtype, metric)(images * jobs * size, *known, *chunk, jobs, states, suppressors)
-        _decide(int64)(images * BLOCK, order, suppressors, *chunk, states, kept, status)
+        chunk = max_output, *spans, start, size, words
+        compare(images * jobs * size, *known, *chunk, jobs, states, suppressors)
+        decide(images * BLOCK, order, suppressors, *chunk, states, kept, status)
     return kept, states, keys
 
 
@@ -214,9 +222,9 @@ def nms(
     metric: str = "iou",
     fmt: str = "xyxy",
 ) -> Any:
-    status = cupy.zeros(2, int64)
-    kept = suppress(
-        boxes[None], scores[None], classes, threshold, score_threshold, max_output, status, metric
-    )[0]
+    status, spans = cupy.zeros(2, int64), even_spans(1, scores.size)
+    kept, _, _ = suppress(
+        boxes, scores, classes, spans, threshold, score_threshold, max_output, status, metric
+    )
     bad, found = status.tolist()
-    return None if bad else kept[0, : min(found, max_output)]
+    return None if bad else kept[: min(found, max_output)]

@@ -11,7 +11,8 @@ import cupy
 import numpy as np
 from numpy import int64
 
-from .compiler import Flat, V, device_rawkernel, kernel, thread_number
+from .compiler import Flat, V, device_rawkernel, kernel, nothing
+from .spans import Spans, own_row
 
 FIRST_FAN, FAN = 1024, 32  # how many runs the first pass merges into one, and how many the others
 
@@ -34,16 +35,17 @@ def ordinal(real: Any) -> Callable[[V], V]:
 
 @kernel
 def _merge(real: Any) -> Callable[..., None]:
-    def merge(
-        keys: Flat, order: Flat, count: int, run: int, fan: int, new_keys: Flat, new_order: Flat
-    ) -> None:
+    # fmt: off
+    def merge(keys: Flat, order: Flat, images: int, longest: int, edges: Flat, run: int, fan: int,
+              new_keys: Flat, new_order: Flat) -> None:
+        # fmt: on
         """Each entry finds its own place, by counting those that go before it in every run."""
-        at = thread_number()
-        if at >= keys.size:
+        _, first, count, index = own_row(images, longest, edges)
+        if index >= count:
             return
-        key, index = keys[at], at % count
-        group = at - index % (run * fan)
-        end = min(group + run * fan, at - index + count)
+        at = first + index
+        key, group = keys[at], at - index % (run * fan)
+        end = min(group + run * fan, first + count)
         place = group
         for start in range(group, end, run):
             low, high = start, min(start + run, end)
@@ -54,17 +56,22 @@ def _merge(real: Any) -> Callable[..., None]:
                 else:
                     high = middle
             place += low - start
-        new_keys[place] = key
+        if new_keys.size > 0:
+            new_keys[place] = key
         new_order[place] = index if run == 1 else order[at]
 
     return merge
 
 
-def rank(keys: Any) -> Any:
-    """For int64 keys (B, N), each image's indices by falling key and then by rising index."""
-    count, order, run, fan = keys.shape[1], keys, 1, FIRST_FAN  # the first pass reads no order
-    while run == 1 or run < count:
-        merged = cupy.empty_like(keys), cupy.empty_like(keys)
-        _merge(int64)(keys.size, keys, order, count, run, fan, *merged)
+def rank(keys: Any, spans: Spans) -> Any:
+    """For int64 keys, each image's own indices by falling key and then by rising index."""
+    order, run, fan = keys, 1, FIRST_FAN  # the first pass reads no order
+    while run == 1 or run < spans.longest:
+        is_last = run * fan >= spans.longest
+        merged = (
+            nothing() if is_last else cupy.empty(keys.size, int64),
+            cupy.empty(keys.size, int64),
+        )
+        _merge(int64)(spans.images * spans.longest, keys, order, *spans, run, fan, *merged)
         (keys, order), run, fan = merged, run * fan, FAN
     return order

@@ -6,11 +6,13 @@ from typing import Any
 import numpy as np
 
 from boxops._backends.threadpool import workers
-from boxops._formulas import basics, coding, overlap
+from boxops._formulas import basics, coding, entropy, overlap
+from boxops._formulas.entropy import MIN_PROBABILITY
 
 from ..geometry.rowwise import map_boxes
 from ..jit.compiler import (
     Batch,
+    Doubles,
     Kernel,
     OutBytes,
     OutDoubles,
@@ -29,10 +31,11 @@ from .blocks import START, bound_blocks, describe, mark_touching, next_pack, roo
 from .objects import CONTESTED, claim, label_at, object_at
 from .shortlist import anchor_at, clear, offer, worst_key
 
-# SimOTA's own constants: the cost of a point that is not central, and the limits of its logs.
-OFF_CENTRE, IOU_EPSILON, MIN_PROBABILITY = 1e5, 1e-7, math.exp(-100)
+# SimOTA's own constants: the cost of a point that is not central, and the limit of its log of IoU.
+OFF_CENTRE, IOU_EPSILON = 1e5, 1e-7
 
 iou, centre_of = jitted(overlap.iou), jitted(basics.centre_point)
+with_score = jitted(entropy.with_score)
 
 
 @inlined
@@ -45,26 +48,27 @@ def _placing(cell: Any, one: Any) -> Any:
 
 
 @inlined
-def _background_cost(scores: Any, anchor: int, memo: Any) -> float:
+def _background_cost(scores: Any, anchor: int, sums: Any, memo: Any) -> float:
     """The cross entropy of an anchor's scores against no class at all."""
     if item(memo, anchor) < 0:
         total, product = 0.0, 1.0
-        for place in range(anchor * scores.shape[1], (anchor + 1) * scores.shape[1]):
-            product *= max(1.0 - item(scores, place), MIN_PROBABILITY)
-            if product < 1e-200:
-                total, product = total - math.log(product), 1.0
+        if len(sums):
+            total, product = item(sums, 2 * anchor), item(sums, 2 * anchor + 1)
+        else:
+            for place in range(anchor * scores.shape[1], (anchor + 1) * scores.shape[1]):
+                total, product = with_score(total, product, np.float64(item(scores, place)))
         set_item(memo, anchor, total - math.log(product))
     return item(memo, anchor)
 
 
 @inlined
 def _cost(scene: Any, anchor: int, one: Any, label: Any) -> float:
-    cells, boxes, scores, memo, class_weight, iou_weight = scene
+    cells, boxes, scores, sums, memo, class_weight, iou_weight = scene
     score = float(item(scores, anchor * scores.shape[1] + int(label)))
     odds = max(1.0 - score, MIN_PROBABILITY) / max(score, MIN_PROBABILITY)
     inside, near = _placing(box_at(cells, anchor), one)
     fit = iou(*(one + box_at(boxes, anchor) + (0.0,)))
-    cost = class_weight * (_background_cost(scores, anchor, memo) + math.log(odds))
+    cost = class_weight * (_background_cost(scores, anchor, sums, memo) + math.log(odds))
     # Going by way of OFF_CENTRE drops the last bits, in which costs that tie would differ.
     cost = cost - iou_weight * math.log(fit + IOU_EPSILON) + OFF_CENTRE
     return cost - OFF_CENTRE if inside & near else cost
@@ -107,6 +111,7 @@ def _match_image(
     image: int,
     class_weight: float,
     iou_weight: float,
+    sums: Doubles,
     eligible: OutBytes,
     memo: OutDoubles,
     bounds: OutReals,
@@ -120,7 +125,7 @@ def _match_image(
 ) -> None:
     count, rows, size = len(cells), objects.shape[1], len(keys)
     offset, first, picked = image * count, image * rows, 0
-    scene = cells, boxes, scores, memo, class_weight, iou_weight
+    scene = cells, boxes, scores, sums, memo, class_weight, iou_weight
     steps = 0
     for index in range(rows):
         steps = check_interrupt(steps + 2 * LANES * (len(bounds) + size))
@@ -200,8 +205,12 @@ def simota(
     top_k: int,
     class_weight: float,
     iou_weight: float,
+    sums: Any = None,
 ) -> Any:
-    """Matches and their IoUs (B, A) for points (x, y, radius, radius), or None for bad input."""
+    """Matches and their IoUs (B, A) for points (x, y, radius, radius), or None for bad input.
+
+    With `sums` (B, A, 2) of `entropy.with_score` over all classes, the scores may leave some out.
+    """
     dtype, (images, count, _) = boxes.dtype, boxes.shape
     radii = np.full((1, 4), 1.001, dtype)  # a little wide, for rounding
     summaries = describe(
@@ -221,7 +230,10 @@ def simota(
             eligible, memo = np.zeros(count // LANES + 1, np.uint8), np.full(count, -1.0)
             _mark_eligible[dtype](cells, summaries, objects, image, bounds, eligible)
             scene = cells, summaries, boxes[image], box_summaries, scores[image], objects, image
-            _match_image[dtype](*scene, class_weight, iou_weight, eligible, memo, *room, *results)
+            known = np.empty(0) if sums is None else sums[image].ravel()
+            _match_image[dtype](
+                *scene, class_weight, iou_weight, known, eligible, memo, *room, *results
+            )
         return True
 
     valid = workers.split(match_images, images, images * count * (3 + objects.shape[1] / 4))

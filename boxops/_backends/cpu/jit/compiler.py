@@ -42,6 +42,7 @@ def parameters(count: int) -> Any:
 
 Real: TypeAlias = Annotated[Any, lambda floats: floats[_REAL]]
 Reals: TypeAlias = Annotated[Any, _array(_REAL, 1)]
+Doubles: TypeAlias = Annotated[Any, _array(types.float64, 1)]
 Rows: TypeAlias = Annotated[Any, _array(_REAL, 2)]
 SpacedRows: TypeAlias = Annotated[Any, _array(_REAL, 2, layout="A")]  # each row is contiguous
 Batch: TypeAlias = Annotated[Any, _array(_REAL, 3)]
