@@ -5,7 +5,6 @@ import sys
 
 import torch
 import torchvision
-from d2l import torch as d2l
 
 import boxops
 
@@ -54,6 +53,8 @@ def cases():
         yield case(f"{count:,} boxes", target, given, "batched_nms", ops, same_set)
     given = [(inputs.scattered(10_000)[0], inputs.scattered(10_000, 1)[0])]
     yield case("10000x10000", 5, given, "box_iou", ops, close)
+
+    from d2l import torch as d2l  # only here, so that a machine without it still times the rest
 
     anchors = inputs.tiny_ssd_anchors()
     yield case("batch 32", 50, [(anchors, source.labels(8, 32))], "multibox_target", d2l, close)

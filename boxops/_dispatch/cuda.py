@@ -117,9 +117,9 @@ class TorchBridge(CuPyBridge):
         torch = sys.modules["torch"]
         return self._pointer(torch.empty(size, dtype=torch.uint8, device=self._device))
 
-    def _pointer(self, tensor: Any) -> Any:
-        storage, card = tensor.untyped_storage(), self._cupy.cuda.runtime.getDevice()
-        return self._kernels.foreign.borrowed(storage, storage.data_ptr(), storage.nbytes(), card)
+    def _pointer(self, tensor: Any, offset: int = 0) -> Any:
+        storage = tensor.untyped_storage()
+        return self._kernels.foreign.borrowed(storage, storage.data_ptr(), storage.nbytes(), offset)
 
     def strided_view(self, array: Any) -> Any:
         if isinstance(array, np.ndarray | np.generic):
@@ -128,7 +128,7 @@ class TorchBridge(CuPyBridge):
         if not array.numel():  # there is no memory to share
             return self._cupy.empty(tuple(array.shape), dtype)
         array, size = array.resolve_neg(), dtype.itemsize
-        pointer = self._pointer(array) + array.storage_offset() * size
+        pointer = self._pointer(array, array.storage_offset() * size)
         strides = None if array.is_contiguous() else [size * step for step in array.stride()]
         return self._cupy.ndarray(array.shape, dtype, pointer, strides)
 

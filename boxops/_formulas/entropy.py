@@ -13,8 +13,13 @@ TINY, LIFT, LOG_LIFT = float64(2.0**-600), float64(2.0**600), float64(600 * math
 
 
 @vectorized
+def complement(score: V) -> V:
+    return at_least(1.0 - score, MIN_PROBABILITY)
+
+
+@vectorized
 def with_score(total: V, product: V, score: V) -> tuple[V, V]:
     """One step in float64, from (0, 1). The entropy is `total - log(product)`."""
-    product = xp.multiply(product, at_least(1.0 - score, MIN_PROBABILITY))
+    product = xp.multiply(product, complement(score))
     is_tiny = product < TINY
     return xp.where(is_tiny, total + LOG_LIFT, total), xp.where(is_tiny, product * LIFT, product)

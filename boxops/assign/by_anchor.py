@@ -156,7 +156,8 @@ def _ignored_in(
         some, images = regions[:, start : start + _CROWDS_AT_ONCE], slice(None)
         if start:  # only the images that have so many regions
             (images,) = xp.nonzero(xp.any(some[..., 2] > some[..., 0], axis=1))
-        some, own = xp.ascontiguousarray(some[images]), objects[images]
+        some, own = some[images], objects[images]
+        some = np.ascontiguousarray(some) if xp is np else some  # CUDA's bridge sees to that
         shares = route.backend.pairwise(IOA, some, anchors, 0.0, (*some.shape[:2], len(anchors)))
         inside = (own == BACKGROUND) & xp.any(shares > threshold, axis=1)
         own[inside] = IGNORE

@@ -15,16 +15,24 @@ DECIDING = {"compare", "best_objects", "best_anchors", "force_pairs", "apply_thr
 
 def transpile_all(dtype):
     """Each kernel of the warm-up, whose launch code runs on NumPy arrays of zeros."""
-    cupy = need("cupy")
+    cupy, _ = need("cupy"), need("cupyx.jit")
     need("greenlet")
     from .emulator import load_backend, numpy_as_cupy
 
     made = []
+
+    def record(body, parameters):
+        made.append(raw_kernel(body, parameters))
+        return keep_one if body.__name__ == "decide" else lambda *_: None
+
+    def keep_one(grid, block, arguments):  # or the kernels after NMS would have nothing to do
+        arguments[-1][1:] = 1
+
     with warnings.catch_warnings(action="error"):  # none may reach a caller
         backend, arrays = load_backend("_cuda_compiled", {}), numpy_as_cupy()
         compiler = backend.parts["compiler"]
         raw_kernel, arrays.empty = compiler.raw_kernel, np.zeros
-        compiler.raw_kernel = lambda *given: made.append(raw_kernel(*given)) or (lambda *_: None)
+        compiler.raw_kernel = record
         arrays.__dict__.update(ldexp=cupy.ldexp, fmin=cupy.fmin, fmax=cupy.fmax)
         for real in dtype, np.float64:
             compiler._formulas(real)

@@ -226,7 +226,7 @@ def test_nms_at_the_edges_of_real_blocks(cuda, random, count):
 @pytest.mark.parametrize("function", [boxops.match_simota, boxops.match_task_aligned])
 @pytest.mark.parametrize("classes", [1, 40, 1500])  # the last product of scores would underflow
 def test_assigners_that_go_by_predictions(cuda, random, dtype, function, classes):
-    points = boxops.anchor_points((48, 48), [8])[0].astype(dtype)
+    points = boxops.anchor_points([(6, 6)], [8])[0].astype(dtype)
     boxes = np.tile(points, (3, 1, 2)) + random.uniform(2, 20, (3, 36, 4)) * [-1, -1, 1, 1]
     scores = random.random((3, 36, classes)).round(1)
     labels = [

@@ -22,7 +22,7 @@ def _best_classes(real: Any) -> Callable[..., None]:
 
     # fmt: off
     def best_classes(probabilities: Flat, bits: Flat, rows: int, count: int,
-                     scores: Flat, labels: Flat, status: Flat) -> None:
+                     scores: Flat, labels: Flat, keys: Flat, status: Flat) -> None:
         # fmt: on
         at = thread_number()
         if at >= scores.size:
@@ -36,6 +36,7 @@ def _best_classes(real: Any) -> Callable[..., None]:
             if row > 1 and key_of(bits[place]) > key_of(bits[first + best * count]):
                 best = int64(row)
         scores[at], labels[at] = probabilities[first + best * count], real(best - 1)
+        keys[at] = key_of(bits[first + best * count])
 
     return best_classes
 
@@ -63,9 +64,10 @@ def detections(probabilities: Any, boxes: Any, threshold: float, pos_threshold: 
     (images, rows, count), dtype = probabilities.shape, boxes.dtype
     scores, labels = cupy.empty((images, count), dtype), cupy.empty((images, count), dtype)
     status, spans = cupy.zeros(1 + images, int64), even_spans(images, count)
+    keys = cupy.empty(scores.size, int64)
     head = probabilities, bits_of(probabilities), rows, count
-    _best_classes(dtype)(scores.size, *head, scores, labels, status)
-    _, states, keys = suppress(boxes, scores, None, spans, threshold, math.nan, count, status)
+    _best_classes(dtype)(scores.size, *head, scores, labels, keys, status)
+    _, states = suppress(boxes, scores, None, spans, threshold, math.nan, count, status)
     order = rank(cupy.where(states == KEPT, keys, LAST), spans)
     out = cupy.empty((images, count, 6), dtype)
     _tabulate(dtype)(order.size, boxes, scores, labels, states, order, pos_threshold, count, out)

@@ -109,7 +109,7 @@ def finish_images(fields: Sequence[Any], counts: list[int], rule: Finish) -> Any
     classes = None if rule.class_agnostic else labels
     # Boxes outside the image suppress others, but take none of the places.
     limit = spans.longest if clips else min(rule.max_detections, spans.longest)
-    kept, _, _ = suppress(
+    kept, _ = suppress(
         compared, scores, classes, spans, rule.iou_threshold, math.nan, limit, status
     )
     if clips:

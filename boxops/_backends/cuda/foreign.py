@@ -10,11 +10,11 @@ class _Memory(cupy.cuda.UnownedMemory):
     owner: Any
 
 
-def borrowed(owner: Any, address: int, size: int, device: int) -> Any:
-    """A pointer to memory that stays alive through `owner`, which is its `mem.owner`."""
-    memory = _Memory(address, size, owner, device)
+def borrowed(owner: Any, address: int, size: int, offset: int = 0) -> Any:
+    """A pointer into memory of the current device, which `pointer.mem.owner` keeps alive."""
+    memory = _Memory(address, size, owner, cupy.cuda.runtime.getDevice())
     memory.owner = owner
-    return cupy.cuda.MemoryPointer(memory, 0)
+    return cupy.cuda.MemoryPointer(memory, offset)
 
 
 class _Stream:

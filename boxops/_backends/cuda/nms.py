@@ -180,23 +180,22 @@ def suppress(
     max_output: int,
     status: Any,
     metric: str = "iou",
-) -> tuple[Any, Any, Any]:
-    """NMS within each span: its own kept indices at its start, all states and all sort keys.
+) -> tuple[Any, Any]:
+    """NMS within each span: its own kept indices at its start, and the states of all boxes.
 
     The zeroed int64 `status` gets 1 at place 0 for bad input, and then each image's number kept,
     which may be over `max_output`.
     """
     images, longest, _ = spans
     boxes, count, dtype = boxes.ravel(), scores.size, boxes.dtype
-    keys, kept = cupy.empty(count, int64), cupy.empty(count, int64)
-    states = cupy.empty(count, np.int32)
+    keys, states = cupy.empty(count, int64), cupy.empty(count, np.int32)
     threshold_bits = -1  # with all bits set, it ranks below every score
     if not math.isnan(score_threshold):
         with np.errstate(over="ignore"):
             threshold_bits = int(bits_of(np.asarray(score_threshold).astype(scores.dtype)))
     launch = _prepare(dtype, scores.dtype.type)
     launch(count, boxes, scores, bits_of(scores), threshold_bits, keys, states, status)
-    order = rank(keys, spans)
+    order, kept = rank(keys, spans), keys  # the keys' memory is free now
 
     size = min(longest, CHUNK)
     suppressors = cupy.empty(images * math.ceil(size / 32) * size, uint32)
@@ -209,7 +208,7 @@ def suppress(
         chunk = max_output, *spans, start, size, words
         compare(images * jobs * size, *known, *chunk, jobs, states, suppressors)
         decide(images * BLOCK, order, suppressors, *chunk, states, kept, status)
-    return kept, states, keys
+    return kept, states
 
 
 def nms(
@@ -223,7 +222,7 @@ def nms(
     fmt: str = "xyxy",
 ) -> Any:
     status, spans = cupy.zeros(2, int64), even_spans(1, scores.size)
-    kept, _, _ = suppress(
+    kept, _ = suppress(
         boxes, scores, classes, spans, threshold, score_threshold, max_output, status, metric
     )
     bad, found = status.tolist()

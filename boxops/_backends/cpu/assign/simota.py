@@ -7,7 +7,7 @@ import numpy as np
 
 from boxops._backends.threadpool import workers
 from boxops._formulas import basics, coding, entropy, overlap
-from boxops._formulas.entropy import MIN_PROBABILITY
+from boxops._formulas.entropy import MIN_PROBABILITY, TINY
 
 from ..geometry.rowwise import map_boxes
 from ..jit.compiler import (
@@ -35,7 +35,7 @@ from .shortlist import anchor_at, clear, offer, worst_key
 OFF_CENTRE, IOU_EPSILON = 1e5, 1e-7
 
 iou, centre_of = jitted(overlap.iou), jitted(basics.centre_point)
-with_score = jitted(entropy.with_score)
+complement, with_score = jitted(entropy.complement), jitted(entropy.with_score)
 
 
 @inlined
@@ -55,8 +55,13 @@ def _background_cost(scores: Any, anchor: int, sums: Any, memo: Any) -> float:
         if len(sums):
             total, product = item(sums, 2 * anchor), item(sums, 2 * anchor + 1)
         else:
-            for place in range(anchor * scores.shape[1], (anchor + 1) * scores.shape[1]):
-                total, product = with_score(total, product, np.float64(item(scores, place)))
+            start, stop = anchor * scores.shape[1], (anchor + 1) * scores.shape[1]
+            for place in range(start, stop):
+                product *= complement(np.float64(item(scores, place)))
+            if product < TINY:  # only then do the slower steps give another answer
+                product = 1.0
+                for place in range(start, stop):
+                    total, product = with_score(total, product, np.float64(item(scores, place)))
         set_item(memo, anchor, total - math.log(product))
     return item(memo, anchor)
 
@@ -65,7 +70,7 @@ def _background_cost(scores: Any, anchor: int, sums: Any, memo: Any) -> float:
 def _cost(scene: Any, anchor: int, one: Any, label: Any) -> float:
     cells, boxes, scores, sums, memo, class_weight, iou_weight = scene
     score = float(item(scores, anchor * scores.shape[1] + int(label)))
-    odds = max(1.0 - score, MIN_PROBABILITY) / max(score, MIN_PROBABILITY)
+    odds = complement(np.float64(score)) / max(score, MIN_PROBABILITY)
     inside, near = _placing(box_at(cells, anchor), one)
     fit = iou(*(one + box_at(boxes, anchor) + (0.0,)))
     cost = class_weight * (_background_cost(scores, anchor, sums, memo) + math.log(odds))
