@@ -9,6 +9,7 @@ from dataclasses import dataclass
 
 import numpy as np
 import pytest
+from hypothesis import currently_in_test_context, reject
 
 # A pytest plugin that runs the real CuPy with no GPU. CPU tensors then stand for CUDA ones.
 ON_STAND_IN = "fakecuda" in sys.modules
@@ -34,6 +35,13 @@ class Library:
         if isinstance(result, tuple):
             return tuple(map(self.checked, result))
         return self.checked(result)
+
+    def needs_normal_areas(self, *boxes):
+        """Pass over boxes whose float32 areas are subnormal, which CUDA takes for 0."""
+        if self.name in ("cupy", "torch-cuda") and any(
+            each.dtype == np.float32 and 0 < abs(each).max(initial=0) < 1e-18 for each in boxes
+        ):
+            reject() if currently_in_test_context() else pytest.skip("subnormal areas")
 
     def convert(self, value):
         if isinstance(value, list):

@@ -213,6 +213,15 @@ def test_each_bad_array_is_named(cuda, function):
                 cuda.call(function, *arguments)
 
 
+@pytest.mark.parametrize(("count", "most"), [(0, 2), (70, 0), (70, 9), (70, 80)])
+def test_padded_nms(racing, random, count, most):
+    boxes = samples.boxes(random, 3 * count).reshape(3, count, 4)
+    given = boxes, random.random((3, count)), random.integers(0, 2, (3, count)), 0.2
+    options = {"max_output": most, "padded": True}
+    expected = boxops.batched_nms(*given, **options)
+    assert_array_equal(racing.call(boxops.batched_nms, *given, **options), expected, strict=True)
+
+
 @pytest.mark.parametrize("count", [255, 256, 257, 1024, 1025, 2047, 2048, 2049, 4200])
 def test_nms_at_the_edges_of_real_blocks(cuda, random, count):
     given = (

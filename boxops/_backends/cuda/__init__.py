@@ -10,7 +10,7 @@ from .detection import detections
 from .filters import hard_negatives, large_enough, matched_rows
 from .finishing import finish_images
 from .geometry import anchor_grid, map_boxes, pairwise
-from .nms import nms
+from .nms import nms, padded_nms
 from .predictions import are_probabilities, simota, task_aligned
 from .screening import screen, take_rows
 from .warmup import compile_all

@@ -170,6 +170,17 @@ def _decide(real: Any) -> Callable[..., None]:
     return decide
 
 
+@kernel
+def _pad(real: Any) -> Callable[..., None]:
+    def pad(kept: Flat, status: Flat, count: int, width: int, out: Flat) -> None:
+        at = thread_number()
+        if at < out.size:
+            image, place = at // width, at % width
+            out[at] = kept[image * count + place] if place < status[1 + image] else int64(-1)
+
+    return pad
+
+
 def suppress(
     boxes: Any,
     scores: Any,
@@ -227,3 +238,23 @@ def nms(
     )
     bad, found = status.tolist()
     return None if bad else kept[: min(found, max_output)]
+
+
+def padded_nms(
+    boxes: Any,
+    scores: Any,
+    classes: Any,
+    threshold: float,
+    score_threshold: float,
+    max_output: int,
+    metric: str = "iou",
+    fmt: str = "xyxy",
+) -> Any:
+    images, count = scores.shape
+    status, spans = cupy.zeros(1 + images, int64), even_spans(images, count)
+    kept, _ = suppress(
+        boxes, scores, classes, spans, threshold, score_threshold, max_output, status, metric
+    )
+    out = cupy.empty((images, max_output), int64)
+    _pad(int64)(out.size, kept, status, count, max_output, out)
+    return None if status.tolist()[0] else out

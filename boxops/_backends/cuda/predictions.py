@@ -3,7 +3,6 @@
 The scores are on the device, and the other arguments are NumPy arrays.
 """
 
-import importlib
 from collections.abc import Callable
 from typing import Any
 
@@ -11,7 +10,7 @@ import cupy
 import numpy as np
 from numpy import float64, int64
 
-from boxops._backends import threadpool
+from boxops._backends.choice import cpu_backend
 from boxops._formulas import entropy
 
 from .compiler import Flat, kernel, on_device, thread_number
@@ -62,7 +61,7 @@ def are_probabilities(scores: Any) -> bool:
     return not status.tolist()[0]
 
 
-def _of_present_classes(scores: Any, objects: Any) -> tuple[Any, Any]:
+def of_present_classes(scores: Any, objects: Any) -> tuple[Any, Any]:
     """On the host: the scores of each image's own classes, and objects that count only those."""
     (images, count, classes), objects = scores.shape, objects.copy()
     labels = objects[..., 0]
@@ -79,10 +78,16 @@ def _of_present_classes(scores: Any, objects: Any) -> tuple[Any, Any]:
     return cupy.asnumpy(out), objects
 
 
+def background_sums(scores: Any) -> Any:
+    """On the host: all that SimOTA reads of the other classes."""
+    sums = cupy.empty((*scores.shape[:2], 2), float64)
+    _sum_background(float64)(sums.size // 2, scores, scores.shape[2], sums)
+    return cupy.asnumpy(sums)
+
+
 def _on_cpu(name: str, points: Any, boxes: Any, scores: Any, objects: Any, *settings: Any) -> Any:
-    with threadpool.importing:
-        assign = getattr(importlib.import_module("boxops._backends.cpu"), name)
-    result = assign(points, boxes, *_of_present_classes(scores, objects), *settings)
+    assign = getattr(cpu_backend(), name)
+    result = assign(points, boxes, *of_present_classes(scores, objects), *settings)
     return result and tuple(map(cupy.asarray, result))
 
 
@@ -91,6 +96,4 @@ def task_aligned(*arguments: Any) -> Any:
 
 
 def simota(cells: Any, boxes: Any, scores: Any, objects: Any, *settings: Any) -> Any:
-    sums = cupy.empty((*scores.shape[:2], 2), float64)
-    _sum_background(float64)(sums.size // 2, scores, scores.shape[2], sums)
-    return _on_cpu("simota", cells, boxes, scores, objects, *settings, cupy.asnumpy(sums))
+    return _on_cpu("simota", cells, boxes, scores, objects, *settings, background_sums(scores))

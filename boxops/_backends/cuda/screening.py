@@ -39,7 +39,7 @@ def _screen_rows(real: Any, combines: bool, subtracts: bool) -> Callable[..., No
                 if not score >= stored_low:
                     status[0] = 1
                 if score > best:
-                    best, column_of_best = score, column
+                    best, column_of_best = score, int64(column)
             value = meaning(best, zero, scale)
             if not value <= high:
                 status[0] = 1

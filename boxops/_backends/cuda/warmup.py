@@ -12,7 +12,7 @@ from boxops._formulas.overlap import MEASURES
 
 from . import detection, filters, finishing, geometry, predictions, screening
 from .assign import max_iou, targets
-from .nms import nms
+from .nms import padded_nms
 
 # Formulas on rows, with their numbers of arrays and of constants.
 _ROW_FORMULAS = (
@@ -52,7 +52,7 @@ def _geometry(boxes: Any) -> None:
 
 def _suppression(boxes: Any, scores: Any) -> None:
     for metric in "iou", "diou", "ios":
-        nms(boxes, scores, None, 0.5, 0.0, 2, metric)
+        padded_nms(boxes[None], scores[None], None, 0.5, 0.0, 2, metric)
     rows, table = cupy.zeros(2, np.int64), np.array([[0.0, 0, 1, 1, 9, 9]])
     fields = boxes * cupy.asarray([0, 0, 1, 1], boxes.dtype), scores, rows, rows, None, None
     for clip in True, False:
@@ -73,5 +73,5 @@ def _training(boxes: Any, objects: Any) -> None:
     filters.matched_rows(matches, objects)
     filters.hard_negatives(matches, quality, 1.0)
     predictions.are_probabilities(scores)
-    cells, guesses, truths = map(cupy.asnumpy, (boxes, boxes[None], objects))
-    predictions.simota(cells, guesses, scores, truths, 1, 1.0, 1.0)
+    predictions.of_present_classes(scores, cupy.asnumpy(objects))
+    predictions.background_sums(scores)
