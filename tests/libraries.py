@@ -38,9 +38,8 @@ class Library:
 
     def needs_normal_areas(self, *boxes):
         """Pass over boxes whose float32 areas are subnormal, which CUDA takes for 0."""
-        if self.name in ("cupy", "torch-cuda") and any(
-            each.dtype == np.float32 and 0 < abs(each).max(initial=0) < 1e-18 for each in boxes
-        ):
+        sides = [abs(x[:, 2:] - x[:, :2]) for x in boxes if x.dtype == np.float32]
+        if self.name in ("cupy", "torch-cuda") and any(((x > 0) & (x < 1e-18)).any() for x in sides):
             reject() if currently_in_test_context() else pytest.skip("subnormal areas")
 
     def convert(self, value):
