@@ -14,6 +14,9 @@ from hypothesis import currently_in_test_context, reject
 # A pytest plugin that runs the real CuPy with no GPU. CPU tensors then stand for CUDA ones.
 ON_STAND_IN = "fakecuda" in sys.modules
 
+NO_JIT = os.environ.get("BOXOPS_JIT") == "0"
+needs_numba = pytest.mark.skipif(NO_JIT, reason="needs Numba")
+
 
 def need(module):
     """Import an optional module. Without it a test is skipped, or fails where all are required."""
@@ -39,7 +42,9 @@ class Library:
     def needs_normal_areas(self, *boxes):
         """Pass over boxes whose float32 areas are subnormal, which CUDA takes for 0."""
         sides = [abs(x[:, 2:] - x[:, :2]) for x in boxes if x.dtype == np.float32]
-        if self.name in ("cupy", "torch-cuda") and any(((x > 0) & (x < 1e-18)).any() for x in sides):
+        if self.name in ("cupy", "torch-cuda") and any(
+            ((x > 0) & (x < 1e-18)).any() for x in sides
+        ):
             reject() if currently_in_test_context() else pytest.skip("subnormal areas")
 
     def convert(self, value):

@@ -59,7 +59,7 @@ def test_an_old_cupy_is_not_used(monkeypatch, version):
 
 def test_warmup_names_a_device_that_it_does_not_know():
     with pytest.raises(ValueError, match=r"device must be .* got 'tpu'"):
-        boxops.warmup(device="tpu")
+        boxops.warmup(only=[], device="tpu")
 
 
 def only(name):

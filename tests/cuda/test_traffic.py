@@ -1,12 +1,16 @@
 """What a call asks of the driver: launches, waits, copies and compilation."""
 
+import subprocess
+import sys
+import textwrap
+
 import numpy as np
 import pytest
 
 import boxops
 
 from .. import calls, samples
-from ..libraries import LIBRARIES, need
+from ..libraries import LIBRARIES, ON_STAND_IN, need
 from .test_heads import dense_output
 
 
@@ -70,9 +74,19 @@ def test_all_work_is_on_the_arrays_card(driver, library, function, as_rows):
     assert {launch[-1] for launch in driver.launches} <= {1}
 
 
-def test_warmup_leaves_no_kernel_to_compile(cuda, monkeypatch):
-    backend = need("boxops._backends.cuda")
-    boxops.warmup("float32", device="cuda")
-    monkeypatch.setattr(backend.compiler, "raw_kernel", lambda body, _: pytest.fail(str(body)))
-    for function in calls.ALL:
-        cuda.call(function, *calls.arguments(function, lambda array: array.astype(np.float32)))
+@pytest.mark.parametrize("library", LIBRARIES.keys() & {"cupy"})
+def test_warmup_leaves_no_kernel_to_compile(library):
+    program = f"""
+        {"import fakecuda" * ON_STAND_IN}
+        import boxops, cupy
+        from boxops._backends.cuda import compiler
+        from boxops._dispatch.capabilities import BY_FUNCTION
+        from tests import calls
+
+        boxops.warmup("float32", only=[], device="cuda")
+        compiler.raw_kernel = lambda body, _: exit(f"{{function}} compiles {{body}}")
+        for function in calls.ALL:
+            if BY_FUNCTION[function.__name__].cuda:
+                function(*calls.arguments(function, lambda array: cupy.asarray(array, "f")))
+    """
+    subprocess.run([sys.executable, "-c", textwrap.dedent(program)], check=True)
