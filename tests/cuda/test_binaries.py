@@ -63,6 +63,7 @@ def build(result):
         nvrtc.destroyProgram(program)
 
 
+@pytest.mark.slow
 def test_every_kernel_builds(dtype):
     from .emulator import PACKAGE
 

@@ -6,9 +6,9 @@ import cupy
 import numpy as np
 
 from boxops._backends.protocol import EVERY_ROW, Finish
-from boxops._formulas import basics, coding
+from boxops._formulas import basics, coding, warps
 from boxops._formulas.formats import CONVERSIONS
-from boxops._formulas.overlap import MEASURES
+from boxops._formulas.overlap import CIOU, DIOU, GIOU, MEASURES
 
 from . import detection, filters, finishing, geometry, predictions, screening
 from .assign import max_iou, targets
@@ -17,9 +17,13 @@ from .nms import padded_nms
 # Formulas on rows, with their numbers of arrays and of constants.
 _ROW_FORMULAS = (
     *((formula, 1, 0) for formula in CONVERSIONS.values()),
+    (basics.sizes_at_origin, 1, 0),
     (basics.clip, 1, 2),
     (basics.rescale, 1, 4),
     (basics.rescale_and_clip, 1, 6),
+    (warps.divided, 1, 2),
+    (warps.affine, 1, 6),
+    (warps.perspective, 1, 9),
     (coding.encode, 2, 6),
     (coding.decode, 2, 5),
     (coding.encode_distances, 2, 0),
@@ -46,6 +50,8 @@ def _geometry(boxes: Any) -> None:
     for measure in MEASURES.values():
         geometry.pairwise(measure, boxes, boxes, 0.0, (2, 2))
         geometry.map_boxes(measure.aligned, (boxes, boxes), (0.0,), (2,))
+    for measure in GIOU, DIOU, CIOU:
+        geometry.map_boxes(measure.loss, (boxes, boxes), (0.0,), (2,))
     geometry.anchor_grid(boxes[0], boxes[0], boxes)
     filters.large_enough(boxes, 0.0)
 
