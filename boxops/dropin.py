@@ -7,6 +7,7 @@ differences.
 from __future__ import annotations
 
 import dataclasses
+import functools
 import math
 from collections.abc import Sequence
 from typing import Any
@@ -14,7 +15,16 @@ from typing import Any
 import numpy as np
 
 from boxops._backends import validation
-from boxops._dispatch import Route, Signature, checks, raise_invalid, selection, shape_error, specs
+from boxops._dispatch import (
+    Route,
+    Signature,
+    checks,
+    host_copy,
+    raise_invalid,
+    selection,
+    shape_error,
+    specs,
+)
 from boxops._dispatch.annotations import Array, ArrayLike, ArrayT
 from boxops._formulas import basics
 from boxops._formulas.formats import CONVERSIONS
@@ -399,22 +409,29 @@ class TaskAlignedAssigner:
         for name, column in ("gt_labels", labels), ("mask_gt", present):
             if column.shape != (*truths.shape[:2], 1):
                 raise shape_error(name, str((*truths.shape[:2], 1)), column.shape)
+        # On a GPU the scores and their targets stay there; the rest is small.
+        labels, truths, present = (host_copy("gt_labels", x) for x in (labels, truths, present))
+        xp, to_device = route.xp, functools.partial(route.xp.asarray, device=scores.device)
         too_high = present & (labels >= self.num_classes)
         validation.refuse("gt_labels", too_high, labels, f"num_classes is {self.num_classes}")
         rows = np.concatenate([np.where(present, labels, -1), truths], 2, dtype=truths.dtype)
-        objects, quality = match_task_aligned(
-            *(rows, boxes, scores, points),
+        match = match_task_aligned(
+            *(to_device(rows), boxes, scores, points),
             top_k=self.topk,
             alpha=self.alpha,
             beta=self.beta,
             min_size=self.stride[:2][-1],
             eps=self.eps,
         )
+        objects, quality = (host_copy("match", each) for each in match)
         count, positives = truths.shape[1], np.flatnonzero(objects >= 0)
         first_rows, targets = np.arange(images)[:, None] * count, quality.take(positives)
         if self.topk2 != self.topk:
             owners = (objects + first_rows).take(positives)
-            pairs = truths.reshape(-1, 4)[owners], boxes.reshape(-1, 4)[positives]
+            pairs = (
+                truths.reshape(-1, 4)[owners],
+                host_copy("pd_bboxes", boxes).reshape(-1, 4)[positives],
+            )
             kept, targets = _best_of_each(owners, targets, *pairs, self.topk2)
             objects.put(np.delete(positives, kept), -1)
             positives = positives[kept]
@@ -423,10 +440,13 @@ class TaskAlignedAssigner:
             classes = np.maximum(labels, 0).astype(np.int64).take(places := own_rows + first_rows)
             own_boxes = truths.reshape(-1, 4).take(places, axis=0)
         else:
-            classes, own_boxes = np.full(shape, self.num_classes, np.int64), np.zeros_like(boxes)
-        target_scores = np.zeros(validation.result_shape((*shape, self.num_classes)), scores.dtype)
-        target_scores.put(positives * self.num_classes + classes.take(positives), targets)
-        return classes, own_boxes, target_scores, objects >= 0, own_rows
+            classes = np.full(shape, self.num_classes, np.int64)
+            own_boxes = np.zeros((*shape, 4), truths.dtype)
+        full = validation.result_shape((*shape, self.num_classes))
+        target_scores = xp.zeros(full, dtype=scores.dtype, device=scores.device)
+        places = positives * self.num_classes + classes.take(positives)
+        target_scores.reshape(-1)[to_device(places)] = to_device(targets)
+        return tuple(map(to_device, (classes, own_boxes, target_scores, objects >= 0, own_rows)))
 
 
 def _best_of_each(

@@ -71,7 +71,8 @@ _ROWS = {
     "overlapping_pairs match_boxes": replace(_ON_HOST, formats=ANY_FORMAT),
     "kmeans_anchors merge_tiles dropin.NMSBoxes dropin.NMSBoxesBatched": _ON_HOST,
     "evaluate": replace(_ON_HOST, formats=ANY_FORMAT, batch=True),
-    "dropin.onnx_nms dropin.TaskAlignedAssigner": replace(_ON_HOST, batch=True),
+    "dropin.onnx_nms": replace(_ON_HOST, batch=True),
+    "dropin.TaskAlignedAssigner": replace(_SELECTION, batch=True),
     "heads.yolox heads.yolov8_obb": _head(output=3),
     "heads.yolov5 heads.yolov8 heads.end_to_end": _head(output=3, prototypes=4),
     "heads.yolov5_levels heads.yolov8_levels heads.scrfd heads.yunet":

@@ -22,6 +22,7 @@ _ROW_FORMULAS = (
     (basics.rescale, 1, 4),
     (basics.rescale_and_clip, 1, 6),
     (warps.divided, 1, 2),
+    (warps.multiplied, 1, 2),
     (warps.affine, 1, 6),
     (warps.perspective, 1, 9),
     (coding.encode, 2, 6),
