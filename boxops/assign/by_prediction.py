@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from dataclasses import replace
 from itertools import pairwise
 from typing import Any, Literal
 
@@ -216,7 +217,7 @@ def _match(
 ) -> Match[Any]:
     def match(route: Route, truth: GroundTruth, boxes: Array, scores: Array, *more: Array) -> Any:
         if route.kind == "cuda":  # the CPU decides, and only the scores stay where they are
-            truth = GroundTruth(host_copy("labels", truth.rows), truth.batched)
+            truth = replace(truth, rows=host_copy("labels", truth.rows))
             boxes, more = host_copy("pred_boxes", boxes), tuple(host_copy("", x) for x in more)
         rows = truth.without_zero_rows()  # kernels index by class, so they need their own copy
         leading = (len(rows),) * truth.batched + (len(more[0]) if more else boxes.shape[-2],)
