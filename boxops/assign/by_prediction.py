@@ -226,10 +226,10 @@ def _match(
         if scores.shape[:-1] != leading or not scores.shape[-1]:
             raise shape_error("pred_scores", f"({', '.join(map(str, leading))}, C)", scores.shape)
         if not route.backend.are_probabilities(scores):
-            scores = host_copy("pred_scores", scores)
-            bad = ~((scores >= 0) & (scores <= 1))
+            values = host_copy("pred_scores", scores)
+            bad = ~((values >= 0) & (values <= 1))
             validation.refuse(
-                "pred_scores", bad, scores, "scores must be probabilities, not logits or NaN"
+                "pred_scores", bad, values, "scores must be probabilities, not logits or NaN"
             )
         if rows[..., 0].max(initial=-1) >= (classes := scores.shape[-1]):
             given = truth.as_given(rows)

@@ -58,8 +58,10 @@ def test_only_the_scores_of_present_classes_leave_the_card(cuda, monkeypatch, na
 
 
 @pytest.mark.parametrize("library", LIBRARIES.keys() & {"cupy"})
-# The sample call of `end_to_end` does arithmetic of its own, outside the device.
-@pytest.mark.parametrize("function", [f for f in calls.ALL if f.__name__ != "end_to_end"])
+# Two sample calls do arithmetic of their own, outside the device.
+@pytest.mark.parametrize(
+    "function", [f for f in calls.ALL if f.__name__ not in ("end_to_end", "evaluate")]
+)
 @pytest.mark.parametrize("as_rows", [False, True])
 def test_all_work_is_on_the_arrays_card(driver, library, function, as_rows):
     cupy = need(library)
