@@ -16,6 +16,7 @@ from .route import map_arrays
 
 OLDEST_CUPY = 14, 2
 _TAKE_STRIDES = "screen", "take_rows"  # the other functions need contiguous arrays
+_SETTINGS = {int, float, str, type(None)}  # most arguments, which need no search for arrays
 
 
 @functools.cache
@@ -93,7 +94,8 @@ class CuPyBridge:
 
         def call(*arguments: Any) -> Any:
             with self.scope():
-                return map_arrays(self.wrap, function(*map_arrays(view, arguments)))
+                given = [x if type(x) in _SETTINGS else map_arrays(view, x) for x in arguments]
+                return map_arrays(self.wrap, function(*given))
 
         return call
 

@@ -36,7 +36,7 @@ CHUNK = 32 * WORDS
 SLICE = 256  # kept boxes that one thread tests a candidate against
 
 # The state of a box. Only OPEN is 0.
-OPEN, OUT, KEPT = 0, 1, 2
+OPEN, OUT, KEPT = uint32(0), uint32(1), uint32(2)
 
 
 @kernel
@@ -199,7 +199,9 @@ def suppress(
     """
     images, longest, _ = spans
     boxes, count, dtype = boxes.ravel(), scores.size, boxes.dtype
-    keys, states = cupy.empty(count, int64), cupy.empty(count, np.int32)
+    size = min(longest, CHUNK)
+    room = cupy.empty(count + images * math.ceil(size / 32) * size, uint32)
+    keys, states, suppressors = cupy.empty(count, int64), room[:count], room[count:]
     threshold_bits = -1  # with all bits set, it ranks below every score
     if not math.isnan(score_threshold):
         with np.errstate(over="ignore"):
@@ -208,8 +210,6 @@ def suppress(
     launch(count, boxes, scores, bits_of(scores), threshold_bits, keys, states, status)
     order, kept = rank(keys, spans), keys  # the keys' memory is free now
 
-    size = min(longest, CHUNK)
-    suppressors = cupy.empty(images * math.ceil(size / 32) * size, uint32)
     known = boxes, nothing() if classes is None else classes, order, kept, status, threshold
     compare, decide = _compare(dtype, metric), _decide(int64)
     for start in range(0, longest, CHUNK):
