@@ -55,6 +55,7 @@ def test_nms_at_every_edge_of_the_kernels(random, layout, count, dtype):
 
 
 def check_classes_and_limits(xp, boxes, scores, classes, threshold, limits):
+    xp.needs_normal_areas(boxes)
     kept = xp.call(boxops.batched_nms, boxes, scores, classes, threshold, **limits)
     assert kept.dtype == np.int64
     assert kept.tolist() == reference.nms(boxes, scores, threshold, classes, **limits)

@@ -60,8 +60,9 @@ _ROWS = {
     "multibox_detection": _by_image(_SELECTION, cls_probs=3, offset_preds=2),
     "match_max_iou": _by_image(_UPRIGHT_SELECTION, ground_truth=3, crowd=3),
     "match_atss match_fcos": _by_image(_UPRIGHT_ON_HOST, ground_truth=3, crowd=3),
-    "match_simota match_task_aligned match_hungarian":
-        _by_image(_UPRIGHT_ON_HOST, labels=3, pred_boxes=3, pred_scores=3),
+    "match_simota match_task_aligned":
+        _by_image(_UPRIGHT_SELECTION, labels=3, pred_boxes=3, pred_scores=3),
+    "match_hungarian": _by_image(_UPRIGHT_ON_HOST, labels=3, pred_boxes=3, pred_scores=3),
     "match_targets": _by_image(_UPRIGHT_SELECTION, match=2, labels=3),
     "hard_negatives": _by_image(_SELECTION, match=2, losses=2),
     "sample_balanced heads.select dropin.non_max_suppression": replace(_SELECTION, batch=True),
@@ -70,7 +71,8 @@ _ROWS = {
     "overlapping_pairs match_boxes": replace(_ON_HOST, formats=ANY_FORMAT),
     "kmeans_anchors merge_tiles dropin.NMSBoxes dropin.NMSBoxesBatched": _ON_HOST,
     "evaluate": replace(_ON_HOST, formats=ANY_FORMAT, batch=True),
-    "dropin.onnx_nms dropin.TaskAlignedAssigner": replace(_ON_HOST, batch=True),
+    "dropin.onnx_nms": replace(_ON_HOST, batch=True),
+    "dropin.TaskAlignedAssigner": replace(_SELECTION, batch=True),
     "heads.yolox heads.yolov8_obb": _head(output=3),
     "heads.yolov5 heads.yolov8 heads.end_to_end": _head(output=3, prototypes=4),
     "heads.yolov5_levels heads.yolov8_levels heads.scrfd heads.yunet":
