@@ -1,5 +1,7 @@
 """A head given the output of a neighbouring model, or in other units, is right or refuses."""
 
+import itertools
+
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
@@ -289,13 +291,19 @@ def test_a_class_or_a_track_is_no_angle(random):
     assert heads.end_to_end([[*FINAL_ROW, 57]], fmt="xyxy").extras.tolist() == [[57]]
 
 
-@pytest.mark.parametrize("size", [(640, 384), (544, 640)])
+@pytest.mark.parametrize("size", [(640, 384), (544, 640), (640, 320)])
 @pytest.mark.parametrize("units", [np.asarray, in_fractions])
 def test_swapped_sides_show_in_any_unit(random, size, units):
     output = units(dense(random, size))
     assert len(heads.yolov8(output, resize=Resize(size, size, "stretch"))) == 1
     with pytest.raises(ValueError, match=r"Sizes are \(height, width\)"):
         heads.yolov8(output, resize=Resize(size, size[::-1], "stretch"))
+
+
+def test_no_size_is_taken_for_its_swap(random):
+    for size in itertools.product(range(96, 1000, 96), repeat=2):
+        output = in_fractions(dense(random, size, classes=2))
+        assert len(heads.yolov8(output, resize=Resize(size, size, "stretch"))) == 1
 
 
 def test_a_datasets_name_is_not_the_models():

@@ -5,6 +5,7 @@ zeros say nothing: they are padding, or an array that was filled in by hand.
 """
 
 import math
+from itertools import islice, takewhile
 from typing import Any
 
 import numpy as np
@@ -162,24 +163,25 @@ def check_input_size(
                     f"for, which has {counts[0]}. Give Resize the export's own input size; or pass "
                     "the model's strides, or strides=() if the rows are no grid"
                 )
-        if height != width and images != 0 and _is_turned(head, size, min(known[0])):
+        if height != width and images != 0 and _is_turned(head, size, known[0]):
             raise ValueError(
                 f"{head.name} has the grid of an input of {size[::-1]}, but resize is for {size}. "
                 "Sizes are (height, width); if this one is right, pass strides=()"
             )
 
 
-def _is_turned(head: Output, size: tuple[int, int], stride: int) -> bool:
+def _is_turned(head: Output, size: tuple[int, int], strides: tuple[int, ...]) -> bool:
     height, width = size
     # The last cell lies at the far corner, whichever side is the longer.
     if abs(height - width) >= 128 and head.number(-1, int(width > height)) > (height + width) / 2:
         return True
     # In any unit, x falls back to the left after each line of cells.
-    line, lines = -(-height // stride), min(width // stride, 12)
-    ends = range(line, min(line * lines, head.row_count), line)
-    return len(ends) > 8 and all(
-        head.number(at - 1, 0) > 4 * abs(head.number(at, 0)) for at in ends
-    )
+    turned, own = grids.map_sizes(size, strides)[0]
+    if head.row_count % grids.cell_count(size, strides):
+        return False
+    ends = (at for at in range(turned, turned * min(own, 24), turned) if at % own)
+    falls = takewhile(lambda at: head.number(at - 1, 0) > 4 * abs(head.number(at, 0)), ends)
+    return len([*islice(falls, 8)]) == 8
 
 
 def keypoint_size_of(found: Passing, columns: Output, passing: Array) -> int:
