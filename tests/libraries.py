@@ -3,11 +3,16 @@
 import functools
 import importlib
 import os
+import sys
 from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
 import pytest
+from hypothesis import currently_in_test_context, reject
+
+# A pytest plugin that runs the real CuPy with no GPU. CPU tensors then stand for CUDA ones.
+ON_STAND_IN = "fakecuda" in sys.modules
 
 NO_JIT = os.environ.get("BOXOPS_JIT") == "0"
 needs_numba = pytest.mark.skipif(NO_JIT, reason="needs Numba")
@@ -33,6 +38,14 @@ class Library:
         if isinstance(result, tuple):
             return tuple(map(self.checked, result))
         return self.checked(result)
+
+    def needs_normal_areas(self, *boxes):
+        """Pass over boxes whose float32 areas are subnormal, which CUDA takes for 0."""
+        sides = [abs(x[:, 2:] - x[:, :2]) for x in boxes if x.dtype == np.float32]
+        if self.name in ("cupy", "torch-cuda") and any(
+            ((x > 0) & (x < 1e-18)).any() for x in sides
+        ):
+            reject() if currently_in_test_context() else pytest.skip("subnormal areas")
 
     def convert(self, value):
         if isinstance(value, list):
@@ -86,11 +99,22 @@ def _cupy():
     return Library("cupy", cupy.asarray, cupy.asnumpy)
 
 
+@functools.cache
+def _pass_tensors_for_cuda_ones():
+    from boxops._dispatch.torch import Torch
+
+    sys.modules["fakecuda"].tensors_as_cuda()
+    Torch._has_cuda_kernels, Torch.numpy_views = lambda *_: True, lambda *_: None
+
+
 def _torch_cuda():
     import torch
 
+    if ON_STAND_IN:
+        _pass_tensors_for_cuda_ones()
+
     def asarray(array):
-        return torch.tensor(array.copy(), device="cuda")
+        return torch.tensor(array.copy(), device="cpu" if ON_STAND_IN else "cuda")
 
     return Library("torch-cuda", asarray, lambda tensor: tensor.cpu().numpy(), np.float32)
 

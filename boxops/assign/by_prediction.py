@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from dataclasses import replace
 from itertools import pairwise
 from typing import Any, Literal
 
 import numpy as np
 
 from boxops._backends import validation
-from boxops._dispatch import Route, checks, selection, shape_error, specs
+from boxops._dispatch import Route, checks, host_copy, selection, shape_error, specs
 from boxops._dispatch.annotations import Array, ArrayLike, ArrayT, UprightFormat
 from boxops._dispatch.wrappers import Match
 from boxops.coding.distances import as_cells
@@ -215,6 +216,9 @@ def _match(
     fmt: str,
 ) -> Match[Any]:
     def match(route: Route, truth: GroundTruth, boxes: Array, scores: Array, *more: Array) -> Any:
+        if route.kind == "cuda":  # the CPU decides, and only the scores stay where they are
+            truth = replace(truth, rows=host_copy("labels", truth.rows))
+            boxes, more = host_copy("pred_boxes", boxes), tuple(host_copy("", x) for x in more)
         rows = truth.without_zero_rows()  # kernels index by class, so they need their own copy
         leading = (len(rows),) * truth.batched + (len(more[0]) if more else boxes.shape[-2],)
         if boxes.shape[:-1] != leading:
@@ -222,9 +226,10 @@ def _match(
         if scores.shape[:-1] != leading or not scores.shape[-1]:
             raise shape_error("pred_scores", f"({', '.join(map(str, leading))}, C)", scores.shape)
         if not route.backend.are_probabilities(scores):
-            bad = ~((scores >= 0) & (scores <= 1))
+            values = host_copy("pred_scores", scores)
+            bad = ~((values >= 0) & (values <= 1))
             validation.refuse(
-                "pred_scores", bad, scores, "scores must be probabilities, not logits or NaN"
+                "pred_scores", bad, values, "scores must be probabilities, not logits or NaN"
             )
         if rows[..., 0].max(initial=-1) >= (classes := scores.shape[-1]):
             given = truth.as_given(rows)
