@@ -31,6 +31,7 @@ print([answer, 1024 * int(status.split("VmHWM:")[1].split()[0])])"""
 
 def script(code, file, **environment):
     """Its `answer`, and its peak bytes, which are 0 where the system does not tell."""
+    environment["PYTHONDONTWRITEBYTECODE"] = ""  # an installed package has its bytecode
     command = [sys.executable, "-c", code + REPORT, file]
     return json.loads(subprocess.check_output(command, env=os.environ | environment))
 
