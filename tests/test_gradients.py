@@ -94,7 +94,7 @@ def test_anchors_can_be_traced(torch):
 def test_selection_needs_values(torch):
     jax = need("jax")
     with pytest.raises(TypeError, match=r"boxes has no values under jax\.jit"):
-        jax.jit(lambda *given: boxops.nms(*given, 0.5))(BOXES, SCORES)
+        jax.jit(boxops.matrix_nms)(BOXES, SCORES)
     with pytest.raises(TypeError, match=r"boxes has no values under torch\.export"):
         boxops.remove_small_boxes(torch.ones(2, 4, device="meta"), 1)
     with pytest.raises(TypeError, match="boxes has no values under torch"):

@@ -302,7 +302,7 @@ def test_swapped_sides_show_in_any_unit(random, size, units):
 
 def test_no_size_is_taken_for_its_swap(random):
     for size in itertools.product(range(96, 1000, 96), repeat=2):
-        output = in_fractions(dense(random, size, classes=2))
+        output = dense(random, size, classes=2)
         assert len(heads.yolov8(output, resize=Resize(size, size, "stretch"))) == 1
 
 
