@@ -8,7 +8,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 import boxops
 from boxops._backends import cpu
-from boxops._backends.cpu.nms import bitsets
+from boxops._backends.cpu.nms import indexed
 
 from . import reference, samples
 from .test_processes import run
@@ -130,10 +130,10 @@ def test_hard_negatives_among_many(dtype, random):
 
 
 @pytest.mark.parametrize("extent", [300, 30_000])
-def test_bit_sets_and_the_tree_agree_on_many_boxes(monkeypatch, random, extent):
+def test_the_index_and_the_tree_agree_on_many_boxes(monkeypatch, random, extent):
     boxes, scores = samples.boxes(random, 40_000, extent=extent), random.random(40_000)
     kept = boxops.nms(boxes, scores, 0.3)
-    monkeypatch.setattr(bitsets, "survivors", lambda *_: None)
+    monkeypatch.setattr(indexed, "survivors", lambda *_: None)
     assert_array_equal(kept, boxops.nms(boxes, scores, 0.3))
 
 

@@ -4,13 +4,14 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import boxops
-from boxops._backends.cpu.nms import NO_CLASSES, bitsets, prefilter, scan, tree
+from boxops._backends.cpu.nms import NO_CLASSES, indexed, prefilter, scan, tree
+from boxops._backends.cpu.spatial import hulls
 from boxops._backends.cpu.spatial.shapes import shapes_of
 
 from . import reference, samples
 
 # Each side of every size at which a kernel, a table or the depth of the tree changes.
-EDGES = [8, 64, scan.MAX_BOXES, 512, 1024]
+EDGES = [8, 16, 64, scan.MAX_BOXES, 512, 1024]
 SIZES = [1, 2, *(edge + step for edge in EDGES for step in (-1, 0, 1))]
 
 
@@ -31,9 +32,8 @@ def check_every_algorithm(boxes, scores, threshold, metric):
     order = np.argsort(-scores, kind="stable")
     by_tree = tree.survivors(shapes_of(boxes, "xyxy"), order, NO_CLASSES, metric, threshold)
     assert by_tree.tolist() == expected
-    if metric == "iou":
-        sifted = bitsets.survivors(boxes, order, NO_CLASSES, metric, threshold, len(boxes))
-        assert sifted is None or sifted.tolist() == expected
+    by_index = indexed.survivors(boxes, order, NO_CLASSES, metric, threshold, len(boxes))
+    assert by_index is None or by_index.tolist() == expected
 
 
 @pytest.mark.parametrize("metric", ["iou", "diou", "ios"])
@@ -82,7 +82,7 @@ def test_classes_and_limits_at_every_edge_of_the_kernels(xp, random, count):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("count", [4096, 4097, bitsets.MAX_BOXES, bitsets.MAX_BOXES + 1])
+@pytest.mark.parametrize("count", [2048, 2049, 16_385, hulls.MAX_BOXES, hulls.MAX_BOXES + 1])
 @pytest.mark.parametrize("ids", [[0], [7] * 30 + [-5, 2**40], range(4)])
 def test_large_inputs_equal_brute_force(random, count, ids):
     boxes, classes = samples.boxes(random, count, extent=60), random.choice(ids, count)

@@ -23,10 +23,11 @@ from .geometry.rotated import rotated_overlap
 from .geometry.rowwise import map_boxes, map_rotated
 from .nms import nms
 from .nms.adaptive import adaptive_nms
-from .nms.decay import matrix_decay, soft_nms
+from .nms.matrix import matrix_decay
 from .nms.merging import fuse, kept_means
 from .nms.multibox import detections
 from .nms.per_class import nms_per_class
+from .nms.soft import soft_nms
 from .prototypes import assemble_masks
 from .ranking import rank
 from .screening import are_probabilities, screen, take_rows

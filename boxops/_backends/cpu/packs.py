@@ -1,13 +1,14 @@
-"""Packs: `LANES` boxes stored as one vector for each corner coordinate and one for a per_box."""
+"""Packs: sixteen boxes stored as one vector for each corner coordinate and one for a per_box."""
 
 from typing import Any
 
 from boxops._formulas import basics, labels, overlap
 
 from .jit.compiler import inlined, jitted
-from .jit.simd import LANES, bits, broadcast, item, load, load_boxes, store
+from .jit.simd import bits, broadcast, item, load_boxes, store
+from .jit.simd.wide import SHIFT, WIDE, load
 
-PACK = 5 * LANES
+PACK = 5 * WIDE
 
 area, iou, in_range = jitted(basics.area), jitted(overlap.iou), jitted(labels.in_range)
 
@@ -16,10 +17,10 @@ area, iou, in_range = jitted(basics.area), jitted(overlap.iou), jitted(labels.in
 def store_pack(packs: Any, index: int, box: Any, per_box: Any) -> None:
     at = index * PACK
     store(packs, at, box[0])
-    store(packs, at + LANES, box[1])
-    store(packs, at + 2 * LANES, box[2])
-    store(packs, at + 3 * LANES, box[3])
-    store(packs, at + 4 * LANES, per_box)
+    store(packs, at + WIDE, box[1])
+    store(packs, at + 2 * WIDE, box[2])
+    store(packs, at + 3 * WIDE, box[3])
+    store(packs, at + 4 * WIDE, per_box)
 
 
 @inlined
@@ -27,23 +28,29 @@ def load_pack(packs: Any, index: int) -> Any:
     at = index * PACK
     return (
         load(packs, at),
-        load(packs, at + LANES),
-        load(packs, at + 2 * LANES),
-        load(packs, at + 3 * LANES),
-        load(packs, at + 4 * LANES),
+        load(packs, at + WIDE),
+        load(packs, at + 2 * WIDE),
+        load(packs, at + 3 * WIDE),
+        load(packs, at + 4 * WIDE),
     )
+
+
+@inlined
+def packed_at(box: int) -> int:
+    """Where the first corner of a box lies. The others follow `WIDE` apart."""
+    return (box >> SHIFT) * PACK + (box & (WIDE - 1))
 
 
 @inlined
 def packed_box(packs: Any, box: int) -> Any:
     """The corners and the per_box of one box, as scalars."""
-    at = (box >> 3) * PACK + (box & 7)
+    at = packed_at(box)
     return (
         item(packs, at),
-        item(packs, at + LANES),
-        item(packs, at + 2 * LANES),
-        item(packs, at + 3 * LANES),
-        item(packs, at + 4 * LANES),
+        item(packs, at + WIDE),
+        item(packs, at + 2 * WIDE),
+        item(packs, at + 3 * WIDE),
+        item(packs, at + 4 * WIDE),
     )
 
 
@@ -57,14 +64,14 @@ def box_at(boxes: Any, row: int) -> Any:
 
 @inlined
 def overlaps(boxes: Any, row: int, one: Any) -> Any:
-    """The IoUs of one box with the `LANES` rows from `row` on; 0 past the end."""
+    """The IoUs of one box with the eight rows from `row` on; 0 past the end."""
     box = load_boxes(boxes, row, len(boxes) - row)
     return iou(*(one + box + (area(*box), 0.0)))
 
 
 @inlined
 def spread(one: Any) -> Any:
-    """A pack that holds one box in every lane."""
+    """One box in each of eight lanes."""
     x1, y1, x2, y2, per_box = one
     return (
         broadcast(x1, x1),
@@ -78,4 +85,4 @@ def spread(one: Any) -> Any:
 @inlined
 def out_of_range(box: Any) -> int:
     """A bit for each lane whose box has a NaN or too large a coordinate."""
-    return bits(in_range(*box)) ^ 255
+    return bits(True ^ in_range(*box))

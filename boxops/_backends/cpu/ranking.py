@@ -4,8 +4,9 @@ from typing import Any
 
 import numpy as np
 
-from .jit.compiler import Kernel, OutInts, Rows, Score, Scores, inlined
-from .jit.simd import LANES, float_bits, item, load_boxes, set_item
+from .jit.compiler import Kernel, OutInts, Rows, Score, Scores, UncheckedKernel, inlined
+from .jit.simd import bits, float_bits, item, set_item, stack_array, store
+from .jit.simd.wide import ALL, WIDE, broadcast, lane_numbers, load_boxes, load_part
 from .packs import out_of_range
 
 MAGNITUDE = 2**63 - 1
@@ -17,25 +18,34 @@ def index_mask(count: int) -> int:
 
 
 @inlined
-def sort_key(value: Any, index: int, mask: int) -> int:
+def sort_key(value: Any, index: Any, mask: int) -> Any:
     """An integer that sorts by `value`, but for the last bits of a float64, and then by index."""
     pattern = float_bits(value)
     return (pattern ^ ((pattern >> 63) & MAGNITUDE)) & ~mask | index
 
 
-@Kernel
+@UncheckedKernel
 def _make_keys(
     boxes: Rows, scores: Scores, score_threshold: Score, mask: int, keys: OutInts
 ) -> int:
     invalid = 0
-    for row in range(0, len(boxes), LANES):
+    for row in range(0, len(boxes), WIDE):
         invalid |= out_of_range(load_boxes(boxes, row, len(boxes) - row))
-    count = 0
-    for index in range(len(scores)):
-        score = item(scores, index)
-        invalid |= score != score
-        set_item(keys, count, sort_key(0.0 - score, index, mask))  # 0.0 - x is never -0.0
-        count += not score <= score_threshold
+    count, some = 0, stack_array(keys, WIDE)
+    for at in range(0, len(scores), WIDE):
+        left = min(len(scores) - at, WIDE)
+        score, index = load_part(scores, at, left), broadcast(keys, lane_numbers()) + at
+        invalid |= bits(score != score)
+        passing = ~bits(score <= score_threshold) & ((1 << left) - 1)
+        key = sort_key(0.0 - score, index, mask)  # 0.0 - x is never -0.0
+        if passing == ALL:
+            store(keys, count, key)
+            count += WIDE
+        elif passing:
+            store(some, 0, key)
+            for lane in range(left):
+                set_item(keys, count, item(some, lane))
+                count += passing >> lane & 1
     return -1 if invalid else count
 
 

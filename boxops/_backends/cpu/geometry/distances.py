@@ -15,11 +15,14 @@ from ..jit.simd import (
     item,
     load_part,
     load_points,
-    load_spaced,
     maximum,
+    prefetch,
     set_item,
+    store,
     store_rows,
+    wide,
 )
+from ..jit.simd.wide import WIDE, load_spaced
 
 within, at_most, exp = jitted(basics.within), jitted(basics.at_most), jitted(exponential.exp)
 
@@ -44,31 +47,40 @@ def cells(points: Any, strides: Any) -> Any:
 
 
 @inlined
-def _power(logits: Any, highest: Any, limit: Any) -> Any:
-    return exp(within(logits, -limit, limit) - highest)
+def _power(held: Any, at: int, highest: Any, limit: Any) -> Any:
+    return exp(within(wide.load(held, at * WIDE), -limit, limit) - highest)
 
 
 @UncheckedKernel
-def _mean_bins(logits: Rows, limit: Real, out: OutReals, start: int, stop: int) -> None:
-    """Each lane has a row of its own, whose bins are read four at a time."""
+def _mean_bins(
+    logits: Rows, limit: Real, held: OutReals, out: OutReals, start: int, stop: int
+) -> None:
+    """Each lane has a row of its own. `held` is room for the bins of all lanes."""
     bins = logits.shape[1]
-    for row in range(start, stop, LANES):
-        first, left, highest = row * bins, stop - row, broadcast(out, -limit)
+    for row in range(start, stop, WIDE):
+        first, left, highest = row * bins, stop - row, wide.broadcast(out, -limit)
         for at in range(0, bins - 3, 4):
             a, b, c, d = load_spaced(logits, first + at, bins, left, 4)
             highest = maximum(maximum(maximum(a, b), maximum(c, d)), highest)
+            store(held, at * WIDE, a)
+            store(held, (at + 1) * WIDE, b)
+            store(held, (at + 2) * WIDE, c)
+            store(held, (at + 3) * WIDE, d)
         for at in range(bins & -4, bins):
-            highest = maximum(load_spaced(logits, first + at, bins, left, 1)[0], highest)
+            a = load_spaced(logits, first + at, bins, left, 1)[0]
+            highest = maximum(a, highest)
+            store(held, at * WIDE, a)
         highest = at_most(highest, limit)
-        mass = moment = broadcast(out, 0.0)
+        mass = moment = wide.broadcast(out, 0.0)
         for at in range(0, bins - 3, 4):
-            a, b, c, d = load_spaced(logits, first + at, bins, left, 4)
-            a, b = _power(a, highest, limit), _power(b, highest, limit)
-            c, d = _power(c, highest, limit), _power(d, highest, limit)
+            a, b = _power(held, at, highest, limit), _power(held, at + 1, highest, limit)
+            c, d = _power(held, at + 2, highest, limit), _power(held, at + 3, highest, limit)
+            for line in range(at, at + 4):  # the next rows arrive while these are worked on
+                prefetch(logits, min(first + (bins + line) * WIDE, logits.size))
             part = (a + b) + (c + d)
             mass, moment = mass + part, moment + (part * at + (b + c * 2.0 + d * 3.0))
         for at in range(bins & -4, bins):
-            a = _power(load_spaced(logits, first + at, bins, left, 1)[0], highest, limit)
+            a = _power(held, at, highest, limit)
             mass, moment = mass + a, moment + a * at
         store_rows(out, row, left, moment / mass)
 
@@ -79,7 +91,12 @@ def distribution_mean(logits: Any) -> Any:
         logits.reshape(-1, logits.shape[-1] // 4),
     )
     limit = 1e38 if out.itemsize == 4 else 1e307  # infinite logits then saturate, and give no NaN
-    workers.split(_mean_bins[out.dtype], len(rows), logits.size, rows, limit, out.ravel())
+
+    def decode(start: int, stop: int) -> None:
+        held = np.empty(rows.shape[1] * WIDE, out.dtype)
+        _mean_bins[out.dtype](rows, limit, held, out.ravel(), start, stop)
+
+    workers.split(decode, len(rows), logits.size / 2)
     return out
 
 

@@ -1,8 +1,8 @@
 """A measure of every box against every other.
 
 One side runs through the lanes in blocks that stay in the cache, and the other is held one box at
-a time. Anchors and detections come in spatial order, so most groups of them lie clear of the held
-box: for measures that are 0 there, those groups are only zeroed.
+a time. Anchors and detections come in spatial order, so most packs of them lie clear of the held
+box: for measures that are 0 there, those packs are only zeroed.
 """
 
 import math
@@ -17,16 +17,10 @@ from boxops._formulas.overlap import Measure
 
 from ..jit.compiler import Batch, OutReals, Real, inlined, jitted, unchecked_family
 from ..jit.simd import (
-    LANES,
     bits,
-    broadcast,
     count_bits,
     largest,
-    load,
-    load_boxes,
     lowest_bit,
-    maximum,
-    minimum,
     set_item,
     smallest,
     stack_array,
@@ -34,34 +28,32 @@ from ..jit.simd import (
     store_rows,
     store_spaced,
 )
-from ..packs import PACK, load_pack, packed_box, spread, store_pack
+from ..jit.simd.wide import SHIFT, WIDE, broadcast, load, load_boxes
+from ..packs import PACK, load_pack, packed_box, store_pack
 
-GROUP = 2 * LANES
-GROUPS = 64  # in a block: one bit each in a word
-BLOCK = GROUP * GROUPS
-BLOCK_ROOM = BLOCK // LANES * PACK
-HULL_ROOM = 4 * GROUPS
+PACKS = 64  # in a block: one bit each in a word
+BLOCK, BLOCK_ROOM, HULL_ROOM = PACKS * WIDE, PACKS * PACK, 4 * PACKS
 FEW_COLUMNS = 32  # shorter rows leave too many lanes idle, so the lanes run down the columns
 
 
 @inlined
-def _set_hull(hulls: Any, group: int, low: Any, high: Any) -> None:
-    # A NaN must reach the result, so its group gets a hull that is clear of nothing.
-    nan_or_zero = math.nan if bits((low[4] + high[4]) * 0.0 != 0.0) else 0.0
-    set_item(hulls, group, smallest(minimum(low[0], high[0])) + nan_or_zero)
-    set_item(hulls, group + GROUPS, smallest(minimum(low[1], high[1])) + nan_or_zero)
-    set_item(hulls, group + 2 * GROUPS, largest(maximum(low[2], high[2])) + nan_or_zero)
-    set_item(hulls, group + 3 * GROUPS, largest(maximum(low[3], high[3])) + nan_or_zero)
+def _set_hull(hulls: Any, pack: int, box: Any) -> None:
+    # A NaN must reach the result, so its pack gets a hull that is clear of nothing.
+    nan_or_zero = math.nan if bits(box[4] * 0.0 != 0.0) else 0.0
+    set_item(hulls, pack, smallest(box[0]) + nan_or_zero)
+    set_item(hulls, pack + PACKS, smallest(box[1]) + nan_or_zero)
+    set_item(hulls, pack + 2 * PACKS, largest(box[2]) + nan_or_zero)
+    set_item(hulls, pack + 3 * PACKS, largest(box[3]) + nan_or_zero)
 
 
 @inlined
-def _groups_in_reach(hulls: Any, count: int, box: Any) -> int:
+def _packs_in_reach(hulls: Any, count: int, box: Any) -> int:
     clear = 0
     if box[4] < math.inf:
-        for at in range(0, count, LANES):
-            clear_in_x = (load(hulls, at) >= box[2]) | (load(hulls, at + 2 * GROUPS) <= box[0])
-            clear_in_y = (load(hulls, at + GROUPS) >= box[3]) | (
-                load(hulls, at + 3 * GROUPS) <= box[1]
+        for at in range(0, count, WIDE):
+            clear_in_x = (load(hulls, at) >= box[2]) | (load(hulls, at + 2 * PACKS) <= box[0])
+            clear_in_y = (load(hulls, at + PACKS) >= box[3]) | (
+                load(hulls, at + 3 * PACKS) <= box[1]
             )
             clear |= bits(clear_in_x | clear_in_y) << at
     return ~clear & ((2 << (count - 1)) - 1)
@@ -70,8 +62,8 @@ def _groups_in_reach(hulls: Any, count: int, box: Any) -> int:
 @inlined
 def _zero(out: Any, start: int, count: int) -> None:
     zeros = broadcast(out, 0.0)
-    whole = count & -LANES
-    for at in range(start, start + whole, LANES):
+    whole = count & -WIDE
+    for at in range(start, start + whole, WIDE):
         store(out, at, zeros)
     if whole < count:
         store_rows(out, start + whole, count - whole, zeros)
@@ -86,7 +78,7 @@ def _pairwise_kernel(kind: Measure, downward: bool) -> Callable[..., None]:
     def fill(
         out: Any, line: int, step: int, index: int, count: int, held: Any, packs: Any, eps: Any
     ) -> None:
-        at, pack = line + index * LANES * step, load_pack(packs, index)
+        at, pack = line + index * WIDE * step, load_pack(packs, index)
         if downward:
             store_spaced(out, at, step, count, measure(*(pack + held + (eps,))))
         else:
@@ -111,45 +103,47 @@ def _pairwise_kernel(kind: Measure, downward: bool) -> Callable[..., None]:
 
             for block in range(0, moving_count, BLOCK):
                 size = min(BLOCK, moving_count - block)
-                groups = (size + GROUP - 1) // GROUP
-                for pack in range(2 * groups):
-                    left = max(size - pack * LANES, 0)
-                    box = load_boxes(moving, moving_at + block + pack * LANES, left)
+                used, whole = (size + WIDE - 1) >> SHIFT, size >> SHIFT
+                for pack in range(used):
+                    left = size - pack * WIDE
+                    box = load_boxes(moving, moving_at + block + pack * WIDE, left)
                     store_pack(packs, pack, box, per_box(*box))
+                    if skips:
+                        _set_hull(hulls, pack, load_pack(packs, pack))
                 corner = start * columns + block * step
-                if skips:
-                    for group in range(groups):
-                        low, high = load_pack(packs, 2 * group), load_pack(packs, 2 * group + 1)
-                        _set_hull(hulls, group, low, high)
-                    if downward:
-                        _zero(out, corner, size * columns)
+                if skips and downward:
+                    _zero(out, corner, size * columns)
 
                 for index in range(held_count):
-                    if index & 7 == 0:
+                    if index & (WIDE - 1) == 0:
                         box = load_boxes(holding, held_at + index, held_count - index)
                         store_pack(held_pack, 0, box, per_box(*box))
-                    one = packed_box(held_pack, index & 7)
-                    held = spread(one)
+                    one = packed_box(held_pack, index & (WIDE - 1))
+                    held = (
+                        broadcast(out, one[0]),
+                        broadcast(out, one[1]),
+                        broadcast(out, one[2]),
+                        broadcast(out, one[3]),
+                        broadcast(out, one[4]),
+                    )
                     line = corner + index * held_step
-                    near = _groups_in_reach(hulls, groups, one) if skips else -1
+                    near = _packs_in_reach(hulls, used, one) if skips else -1
                     if not downward:
-                        if 2 * count_bits(near) > groups:  # too many for skipping to pay
+                        if 2 * count_bits(near) > used:  # too many for skipping to pay
                             near = -1
                         else:
                             _zero(out, line, size)
-                    whole = size // GROUP
                     if near == -1:
-                        for pack in range(2 * whole):
-                            fill(out, line, step, pack, LANES, held, packs, eps)
+                        for pack in range(whole):
+                            fill(out, line, step, pack, WIDE, held, packs, eps)
                     else:
-                        pending = near & ~((whole < groups) << (groups - 1))
+                        pending = near & ~((whole < used) << (used - 1))
                         while pending:
-                            pack = 2 * lowest_bit(pending)
+                            pack = lowest_bit(pending)
                             pending &= pending - 1
-                            fill(out, line, step, pack, LANES, held, packs, eps)
-                            fill(out, line, step, pack + 1, LANES, held, packs, eps)
-                    for at in range(whole * GROUP, size, LANES):
-                        fill(out, line, step, at >> 3, size - at, held, packs, eps)
+                            fill(out, line, step, pack, WIDE, held, packs, eps)
+                    if whole < used:
+                        fill(out, line, step, whole, size - whole * WIDE, held, packs, eps)
             start += run
 
     return measure_pairs

@@ -16,18 +16,19 @@ from ..jit.simd import (
     bits,
     item,
     load,
-    load_boxes,
     lowest_bit,
     set_item,
     stack_array,
     store,
     store_rows,
+    wide,
 )
+from ..jit.simd.wide import SHIFT, WIDE
 from ..packs import PACK, box_at, load_pack, store_pack
 from ..spatial.shapes import measuring, rows_from, shapes_of
 
 BLOCK = 512  # columns whose hulls stay in the cache
-PACKS_ROOM, LIST_ROOM = BLOCK // LANES * PACK, 2 * BLOCK + LANES
+PACKS_ROOM, LIST_ROOM = BLOCK // WIDE * PACK, 2 * BLOCK + LANES
 
 
 @kernel_family
@@ -54,17 +55,16 @@ def _all_pairs(name: str, length: int) -> Callable[..., None]:
             first_column = start // rows * columns % len(second)
             for block in range(0, columns, BLOCK):
                 size, at = min(BLOCK, columns - block), first_column + block
-                for lane in range(0, size, LANES):
-                    store_pack(
-                        packs, lane >> 3, load_boxes(second_hulls, at + lane, size - lane), 0
-                    )
+                for lane in range(0, size, WIDE):
+                    hulls = wide.load_boxes(second_hulls, at + lane, size - lane)
+                    store_pack(packs, lane >> SHIFT, hulls, hulls[0])
                 for line in range(start, end):
                     row = line % len(first)
                     one = box_at(first_hulls, row)
                     for word in range(0, size, 64):
                         apart = 0
-                        for lane in range(word, min(word + 64, size), LANES):
-                            x1, y1, x2, y2, _ = load_pack(packs, lane >> 3)
+                        for lane in range(word, min(word + 64, size), WIDE):
+                            x1, y1, x2, y2, _ = load_pack(packs, lane >> SHIFT)
                             clear = (x1 > one[2]) | (x2 < one[0]) | (y1 > one[3]) | (y2 < one[1])
                             apart |= bits(clear) << (lane - word)
                         near = ~apart & ((2 << (min(size - word, 64) - 1)) - 1)  # NaN is near

@@ -1,8 +1,8 @@
 """Greedy non-maximum suppression: three algorithms with one answer, chosen by size.
 
 - `scan`, for a few boxes, neither sorts nor indexes.
-- `bitsets`, for the output of one image, finds neighbours by ANDing bit sets.
-- `tree`, for anything larger or too uneven for bit sets, finds them in a k-d tree. It also
+- `indexed`, for the output of one image, finds neighbours by the bounds of packs of like boxes.
+- `tree`, for anything larger or too uneven for that, finds them in a k-d tree. It also
   takes all rotated boxes.
 
 Before the last two, `prefilter` deals with piles of boxes that are nearly all alike.
@@ -14,13 +14,14 @@ import numpy as np
 from numpy import empty
 
 from ..ranking import by_class, rank
+from ..spatial import hulls
 from ..spatial.ordering import NO_CLASSES
 from ..spatial.shapes import Shapes, shapes_of
-from . import bitsets, prefilter, scan, tree
+from . import indexed, prefilter, scan, tree
 
 INDEX = np.dtype(np.int64)
 
-CLASS_BATCH = 2048  # the boxes of small classes go through `bitsets` about this many at a time
+CLASS_BATCH = 2048  # the boxes of small classes go through `indexed` about this many at a time
 FIRST_ROUND = (
     8  # with a max_output, try this many candidates for each wanted box before trying more
 )
@@ -73,9 +74,8 @@ def _survivors(
     """The first `max_output` of the ranked candidates that nothing suppresses."""
     if len(order) <= CLASS_BATCH and shapes.rotated:
         return tree.survivors(shapes, order, classes, metric, threshold)[:max_output]
-    most = bitsets.MAX_BOXES if len(classes) else bitsets.MAX_CROWDED_BOXES
-    if len(order) <= most and not shapes.rotated:
-        kept = bitsets.survivors(shapes.hulls, order, classes, metric, threshold, max_output)
+    if len(order) <= hulls.MAX_BOXES and not shapes.rotated:
+        kept = indexed.survivors(shapes.hulls, order, classes, metric, threshold, max_output)
         if kept is not None:
             return kept
     if len(classes):

@@ -26,14 +26,14 @@ from ..jit.simd import (
     bits,
     check_interrupt,
     item,
-    lane_numbers,
     largest,
     lowest_bit,
     prefetch,
     set_item,
     where,
 )
-from ..packs import PACK, box_at, load_pack, packed_box
+from ..jit.simd.wide import SHIFT, WIDE, lane_numbers
+from ..packs import box_at, load_pack, packed_at, packed_box
 from ..spatial.kdtree import build, class_scope, leaf_overlaps, leaves_in_reach, whole_tree
 from ..spatial.ordering import NO_CLASSES
 from ..spatial.reach import reach
@@ -140,24 +140,24 @@ def _cluster(
         if index and item(classes, index) != item(classes, index - 1):
             first_of_class = count
         best, best_iou = count, threshold
-        rivals = range(first_of_class >> 3, (count + LANES - 1) >> 3 if one[4] > 0 else 0)
+        rivals = range(first_of_class >> SHIFT, (count + WIDE - 1) >> SHIFT if one[4] > 0 else 0)
         steps = check_interrupt(steps + 1 + len(rivals))
         for pack in rivals:
             overlap = iou(*(one + load_pack(packs, pack) + (0.0,)))
-            better = (lane_numbers() >= first_of_class - pack * LANES) & (overlap > best_iou)
+            better = (lane_numbers() >= first_of_class - pack * WIDE) & (overlap > best_iou)
             if bits(better):
                 best_iou = largest(where(better, overlap, 0.0))
-                best = pack * LANES + lowest_bit(bits(better & (overlap == best_iou)))
+                best = pack * WIDE + lowest_bit(bits(better & (overlap == best_iou)))
         count += best == count
         set_item(clusters, index, best)
         set_item(totals, best, item(totals, best) + item(weights, index))
-        share, at = item(weights, index) / item(totals, best), (best >> 3) * PACK + (best & 7)
+        share, at = item(weights, index) / item(totals, best), packed_at(best)
         for corner in range(4):  # a running mean
-            mean = item(packs, at + corner * LANES)
+            mean = item(packs, at + corner * WIDE)
             set_item(
-                packs, at + corner * LANES, mean + (item(boxes, 4 * index + corner) - mean) * share
+                packs, at + corner * WIDE, mean + (item(boxes, 4 * index + corner) - mean) * share
             )
-        set_item(packs, at + 4 * LANES, area(*packed_box(packs, best)[:4]))
+        set_item(packs, at + 4 * WIDE, area(*packed_box(packs, best)[:4]))
 
 
 def fuse(boxes: Any, weights: Any, classes: Any, threshold: float) -> tuple[Any, Any]:
@@ -165,7 +165,7 @@ def fuse(boxes: Any, weights: Any, classes: Any, threshold: float) -> tuple[Any,
 
     Boxes come class by class, by falling positive weight. Returns their clusters, and the means.
     """
-    packs = np.zeros((-(-len(boxes) // LANES), 5, LANES), boxes.dtype)
+    packs = np.zeros((-(-len(boxes) // WIDE), 5, WIDE), boxes.dtype)
     totals, clusters = np.zeros_like(weights), np.empty(len(boxes), np.int64)
     _cluster[boxes.dtype](boxes, weights, classes, threshold, packs.reshape(-1), totals, clusters)
     return clusters, packs[:, :4].swapaxes(1, 2).reshape(-1, 4)[: np.count_nonzero(totals)]

@@ -8,27 +8,12 @@ from boxops._formulas import basics
 from boxops._formulas.overlap import MEASURES
 
 from ..jit.compiler import Ints, OutInts, Real, Rows, Score, Scores, jitted, unchecked_family
-from ..jit.simd import (
-    LANES,
-    bits,
-    broadcast,
-    item,
-    lane_numbers,
-    largest,
-    load,
-    load_boxes,
-    load_part,
-    lowest_bit,
-    maximum,
-    set_item,
-    stack_array,
-    store,
-    where,
-)
+from ..jit.simd import bits, item, largest, lowest_bit, maximum, set_item, stack_array, store, where
+from ..jit.simd.wide import SHIFT, WIDE, broadcast, lane_numbers, load, load_boxes, load_part
 from ..packs import PACK, load_pack, out_of_range, packed_box, store_pack
 
 MAX_BOXES = 256
-PACKS_ROOM = MAX_BOXES // LANES * PACK
+PACKS_ROOM = MAX_BOXES // WIDE * PACK
 
 area = jitted(basics.area)
 
@@ -51,25 +36,25 @@ def scanning(metric: str) -> Callable[..., Any]:
         standing = stack_array(scores, MAX_BOXES)  # a box's score, or NaN once it is out
         best = broadcast(scores, -math.inf)
         open_packs = invalid = 0
-        for at in range(0, count, LANES):
+        for at in range(0, count, WIDE):
             box, score = load_boxes(boxes, at, count - at), load_part(scores, at, count - at)
             invalid |= out_of_range(box) | bits(score != score)
-            store_pack(packs, at >> 3, box, area(*box))
+            store_pack(packs, at >> SHIFT, box, area(*box))
             score = where(
                 (score <= score_threshold) | (lane_numbers() >= count - at), math.nan, score
             )
             store(standing, at, score)
             best = maximum(score, best)
-            open_packs |= (bits(score == score) != 0) << (at >> 3)
+            open_packs |= (bits(score == score) != 0) << (at >> SHIFT)
         if invalid:
             return -1
 
         found = 0
         while open_packs and found < max_output:
             top = largest(best)
-            at = lowest_bit(open_packs) * LANES
+            at = lowest_bit(open_packs) * WIDE
             while not bits(load(standing, at) == top):
-                at += LANES
+                at += WIDE
             winner = at + lowest_bit(bits(load(standing, at) == top))
             set_item(kept, found, winner)
             found += 1
@@ -80,7 +65,7 @@ def scanning(metric: str) -> Callable[..., Any]:
             while unvisited:
                 pack = lowest_bit(unvisited)
                 unvisited &= unvisited - 1
-                at = pack * LANES
+                at = pack * WIDE
                 beaten = measure(*(one + load_pack(packs, pack) + (0.0,))) > threshold
                 if len(classes):
                     beaten = beaten & (load_part(classes, at, count - at) == item(classes, winner))

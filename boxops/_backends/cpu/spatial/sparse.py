@@ -43,8 +43,10 @@ from ..jit.simd import (
     stack_array,
     store,
     store_rows,
+    wide,
 )
-from ..packs import PACK, box_at, load_pack
+from ..jit.simd.wide import SHIFT, WIDE
+from ..packs import PACK, box_at, load_pack, packed_at
 from .kdtree import build, class_scope, in_scope, leaves_in_reach, whole_tree
 from .ordering import arrange
 from .reach import implied_iou, reach
@@ -92,7 +94,7 @@ def _pack_candidates(
         set_item(names, entry, item(labels, item(found, entry)))
     store(names, count, NO_COLUMN)
     for corner in range(5):
-        store(packs, (count >> 3) * PACK + corner * LANES, 0.0)
+        store(packs, (count >> SHIFT) * PACK + corner * WIDE, wide.broadcast(packs, 0.0))
     for entry in range(count):
         name, place = item(names, entry), entry
         if count <= SORTED:  # its place is the number of lower names, which takes no branch
@@ -101,7 +103,7 @@ def _pack_candidates(
                 place += count_bits(bits(load(names, at) < name))
         set_item(packed_names, place, name)
         for corner, value in enumerate(box_at(boxes, item(found, entry))):
-            set_item(packs, (place >> 3) * PACK + corner * LANES + (place & 7), value)
+            set_item(packs, packed_at(place) + corner * WIDE, value)
     return count
 
 
@@ -173,8 +175,8 @@ def _collect(metric: str, rotated: bool) -> Callable[..., Any]:
             one, row = box_at(queries, query), item(sources, query)
             for word in range(0, count, 64):
                 hits = 0
-                for at in range(0, min(64, count - word), LANES):
-                    pack = load_pack(packs, (word + at) >> 3)
+                for at in range(0, min(64, count - word), WIDE):
+                    pack = load_pack(packs, (word + at) >> SHIFT)
                     if rotated:
                         near_enough = may_overlap(one, area_at(outlines, row), pack[:4], least_iou)
                     else:
@@ -234,7 +236,7 @@ def search_pairs(
     tree = build(*_copies(second, count > FEW_BOXES))
     queries = tree[:3] if first is second else arrange(*_copies(first, len(tree.boxes) > FEW_BOXES))
     given = *queries, first.outlines, threshold, implied_iou(metric, threshold)
-    kernel, size = _collect(metric, first.rotated > 0)[dtype], len(tree.boxes) + LANES
+    kernel, size = _collect(metric, first.rotated > 0)[dtype], len(tree.boxes) + WIDE
 
     def search(start: int, stop: int) -> list[T]:
         queue, (*lists, packed_names) = np.empty_like(tree.queue), np.empty((3, size), np.int32)

@@ -1,4 +1,4 @@
-"""Eight numbers at a time in Numba.
+"""Eight numbers at a time in Numba, or sixteen with the loads of `wide`.
 
 LLVM vectorises a scalar loop only when it can prove that this is safe and guesses that it pays.
 Box loops are short, interleaved and full of early exits, so they name their vectors outright.
@@ -12,6 +12,7 @@ from .functions import (
     broadcast,
     cast,
     count_bits,
+    exponent_of,
     float_bits,
     highest_bit,
     lane_numbers,

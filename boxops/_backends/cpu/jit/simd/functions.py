@@ -7,7 +7,18 @@ from llvmlite import ir
 from numba import types
 
 from ..numba_internals import cgutils
-from .lanes import LANES, Emitter, Lanes, common, element, indices, primitive, shaped_like, suffix
+from .lanes import (
+    LANES,
+    Emitter,
+    Lanes,
+    common,
+    count_of,
+    element,
+    indices,
+    primitive,
+    shaped_like,
+    suffix,
+)
 
 
 def _pick(emit: Emitter, symbol: str, first: ir.Value, second: ir.Value) -> ir.Value:
@@ -72,7 +83,7 @@ def power_of_two(emit: Emitter) -> ir.Value:
     """For whole exponents, by writing the bits. Subnormal results become 0."""
     builder, (exponent,) = emit.builder, emit.values
     limits = np.finfo(emit.result.dtype.name)
-    whole = ir.VectorType(ir.IntType(limits.bits), LANES)
+    whole = ir.VectorType(ir.IntType(limits.bits), emit.result.count)
     bias = limits.maxexp - 1
     exponent = _pick(emit, ">", exponent, ir.Constant(exponent.type, float(-bias)))
     exponent = _pick(emit, "<", exponent, ir.Constant(exponent.type, float(bias + 1)))
@@ -86,7 +97,9 @@ def power_of_two(emit: Emitter) -> ir.Value:
 def exponent_of(emit: Emitter) -> ir.Value:
     """The whole part of the binary logarithm of a positive number, by reading the bits."""
     builder, (value,), limits = emit.builder, emit.values, np.finfo(emit.result.dtype.name)
-    whole, short = (ir.VectorType(ir.IntType(size), LANES) for size in (limits.bits, 32))
+    whole, short = (
+        ir.VectorType(ir.IntType(size), emit.result.count) for size in (limits.bits, 32)
+    )
     biased = builder.lshr(builder.bitcast(value, whole), whole(int(limits.nmant)))
     exponent = builder.sub(builder.trunc(biased, short), short(int(limits.maxexp) - 1))
     return builder.sitofp(exponent, value.type)
@@ -98,10 +111,24 @@ def by_precision(emit: Emitter) -> ir.Value:
     return emit.operand(int(element(emit.result) == types.float64), emit.result)
 
 
-@primitive(lambda like, value: Lanes(getattr(like, "dtype", like)))
-def broadcast(emit: Emitter) -> ir.Value:
-    """A scalar in every lane, or integer lanes as floats, with the dtype of `like`."""
-    return emit.operand(1, emit.result)
+def broadcaster(lanes: int) -> Any:
+    @primitive(lambda like, value: Lanes(getattr(like, "dtype", like), lanes))
+    def broadcast(emit: Emitter) -> ir.Value:
+        """A scalar in every lane, or other lanes converted, with the dtype of `like`."""
+        return emit.operand(1, emit.result)
+
+    return broadcast
+
+
+def numberer(lanes: int) -> Any:
+    @primitive(lambda: Lanes(types.int32, lanes))
+    def lane_numbers(emit: Emitter) -> ir.Value:
+        return indices(range(lanes))
+
+    return lane_numbers
+
+
+broadcast, lane_numbers = broadcaster(LANES), numberer(LANES)
 
 
 @primitive(lambda like, value: like)
@@ -110,7 +137,7 @@ def cast(emit: Emitter) -> ir.Value:
     return emit.operand(1, emit.result)
 
 
-@primitive(lambda columns: types.UniTuple(Lanes(types.float64), len(columns)))
+@primitive(lambda columns: types.UniTuple(Lanes(types.float64, count_of(columns)), len(columns)))
 def as_doubles(emit: Emitter) -> ir.Value:
     columns = cgutils.unpack_tuple(emit.builder, emit.values[0])
     doubles = [emit.convert(each, emit.kinds[0].dtype, emit.result.dtype) for each in columns]
@@ -120,20 +147,15 @@ def as_doubles(emit: Emitter) -> ir.Value:
 @primitive(lambda doubles, single: doubles)
 def rounded(emit: Emitter) -> ir.Value:
     """Float64 lanes, with the precision of float32 if `single`."""
-    singles = emit.operand(0, Lanes(types.float32))
-    widened = emit.convert(singles, Lanes(types.float32), emit.result)
+    singles = shaped_like(emit.result, types.float32)
+    widened = emit.convert(emit.operand(0, singles), singles, emit.result)
     return emit.builder.select(emit.values[1], widened, emit.values[0])
-
-
-@primitive(lambda: Lanes(types.int32))
-def lane_numbers(emit: Emitter) -> ir.Value:
-    return indices(range(LANES))
 
 
 def _reduction(symbol: str) -> Any:
     @primitive(lambda lanes: element(lanes))
     def reduce(emit: Emitter) -> ir.Value:
-        value, count = emit.values[0], LANES
+        value, count = emit.values[0], emit.kinds[0].count
         while count := count // 2:
             low = emit.shuffle(value, value, range(count))
             high = emit.shuffle(value, value, range(count, 2 * count))
@@ -151,7 +173,7 @@ largest, smallest, total = map(_reduction, "><+")
 @primitive(lambda mask: types.int64)
 def bits(emit: Emitter) -> ir.Value:
     """A mask as an integer, with lane 0 in the lowest bit."""
-    packed = emit.builder.bitcast(emit.values[0], ir.IntType(LANES))
+    packed = emit.builder.bitcast(emit.values[0], ir.IntType(emit.kinds[0].count))
     return emit.builder.zext(packed, ir.IntType(64))
 
 
@@ -172,7 +194,8 @@ def count_bits(emit: Emitter) -> ir.Value:
     return emit.builder.ctpop(emit.operand(0, types.int64))
 
 
-@primitive(lambda value: types.int64)
+@primitive(lambda value: shaped_like(value, types.int64))
 def float_bits(emit: Emitter) -> ir.Value:
     """The bit pattern of a number as a float64."""
-    return emit.builder.bitcast(emit.operand(0, types.float64), ir.IntType(64))
+    doubles = emit.operand(0, shaped_like(emit.result, types.float64))
+    return emit.builder.bitcast(doubles, emit.context.get_value_type(emit.result))

@@ -11,22 +11,22 @@ from numba.extending import intrinsic, lower_builtin, models, register_model, ty
 
 from ..numba_internals import cgutils, processor
 
-LANES = 8
+LANES, WIDE = 8, 16
 
 
 class Lanes(types.Type):
-    """`LANES` numbers of one dtype, held in registers."""
+    """`count` numbers of one dtype, held in registers."""
 
-    def __init__(self, dtype: types.Type) -> None:
-        self.dtype = dtype
-        super().__init__(f"Lanes({dtype})")
+    def __init__(self, dtype: types.Type, count: int) -> None:
+        self.dtype, self.count = dtype, count
+        super().__init__(f"Lanes({dtype}, {count})")
 
 
 @register_model(Lanes)
 class _LanesModel(models.PrimitiveModel):
     def __init__(self, manager: Any, lanes: Lanes) -> None:
         element = manager.lookup(lanes.dtype).get_value_type()
-        super().__init__(manager, lanes, ir.VectorType(element, LANES))
+        super().__init__(manager, lanes, ir.VectorType(element, lanes.count))
 
 
 class _Half(types.Number):
@@ -49,7 +49,13 @@ def element(kind: types.Type) -> types.Type:
 
 
 def shaped_like(kind: types.Type, dtype: types.Type) -> types.Type:
-    return Lanes(dtype) if isinstance(kind, Lanes) else dtype
+    return Lanes(dtype, kind.count) if isinstance(kind, Lanes) else dtype
+
+
+def count_of(kind: types.Type) -> int:
+    """The number of lanes in a value or in a tuple of them. A scalar fills `LANES`."""
+    kind = kind[0] if isinstance(kind, types.BaseTuple) else kind
+    return kind.count if isinstance(kind, Lanes) else LANES
 
 
 def common(*kinds: types.Type) -> types.Type:
@@ -83,8 +89,8 @@ class Emitter:
             single = self._widened(self.repeat(value, LANES))
             value, kind = self.builder.extract_element(single, ir.IntType(32)(0)), types.float32
             return self.convert(value, kind, target)
-        if kind == Lanes(HALF):
-            return self.convert(self._widened(value), Lanes(types.float32), target)
+        if element(kind) == HALF:
+            return self.convert(self._widened(value), shaped_like(kind, types.float32), target)
         if isinstance(kind, Lanes):
             if kind.dtype in types.real_domain and target.dtype in types.real_domain:
                 convert = (
@@ -98,16 +104,17 @@ class Emitter:
                 convert = self.builder.sitofp if kind.dtype.signed else self.builder.uitofp
             return convert(value, self.context.get_value_type(target))
         value = self.context.cast(self.builder, value, kind, element(target))
-        return self.repeat(value, LANES) if isinstance(target, Lanes) else value
+        return self.repeat(value, target.count) if isinstance(target, Lanes) else value
 
     def _widened(self, halves: ir.Value) -> ir.Value:
-        builder, singles = self.builder, ir.VectorType(ir.FloatType(), LANES)
+        builder, count = self.builder, halves.type.count
+        singles = ir.VectorType(ir.FloatType(), count)
         if "+f16c" in processor(self.context.codegen())[2]:
             return builder.fpext(
-                builder.bitcast(halves, ir.VectorType(ir.HalfType(), LANES)), singles
+                builder.bitcast(halves, ir.VectorType(ir.HalfType(), count)), singles
             )
         # Elsewhere LLVM may call a runtime library that Numba does not load, so move the bits.
-        word = ir.VectorType(ir.IntType(32), LANES)
+        word = ir.VectorType(ir.IntType(32), count)
         signed = builder.sext(halves, word)
         size = builder.and_(signed, word(0x7FFF))
         is_finite = builder.icmp_signed("<", size, word(0x7C00))
@@ -176,7 +183,7 @@ def _define_operator(function: Any, on_floats: str, on_integers: str) -> None:
             kind = common(left, right)
             if not isinstance(kind, Lanes):
                 return None
-            return Lanes(types.boolean) if compares else kind
+            return Lanes(types.boolean, kind.count) if compares else kind
 
         return typer
 

@@ -10,7 +10,7 @@ from llvmlite import ir
 from numba import types
 
 from ..numba_internals import RequireLiteralValue, cgutils, value_of
-from .lanes import LANES, Emitter, Lanes, primitive, suffix
+from .lanes import LANES, Emitter, Lanes, count_of, primitive, suffix
 
 _INDEX = ir.IntType(64)
 _ALIGNMENT = ir.IntType(32)(1)
@@ -44,18 +44,19 @@ def _first(emit: Emitter, count: ir.Value, size: int) -> ir.Value:
     return emit.builder.icmp_signed("<", ir.Constant(limit.type, list(range(size))), limit)
 
 
-def _by_count(emit: Emitter, count: ir.Value) -> Any:
+def _by_count(emit: Emitter, count: ir.Value, lanes: int) -> Any:
     """Branches for whole and for partial lanes: masked moves are slow on many processors."""
-    return emit.builder.if_else(emit.builder.icmp_signed(">=", count, _INDEX(LANES)), likely=True)
+    return emit.builder.if_else(emit.builder.icmp_signed(">=", count, _INDEX(lanes)), likely=True)
 
 
 def _load_rows(emit: Emitter, width: int) -> ir.Value:
-    builder, size = emit.builder, LANES * width
+    builder, lanes = emit.builder, count_of(emit.result)
+    size = lanes * width
     start = builder.mul(emit.operand(1, types.int64), _INDEX(width))
     count = emit.operand(2, types.int64)
     vector = ir.VectorType(emit.context.get_data_type(emit.kinds[0].dtype), size)
     slot = cgutils.alloca_once(builder, vector)
-    with _by_count(emit, count) as (whole, partial):
+    with _by_count(emit, count, lanes) as (whole, partial):
         with whole:
             address = _vector_address(emit, start, _INDEX(size), size)
             builder.store(builder.load(address, align=1), slot)
@@ -100,32 +101,6 @@ def copy_box(emit: Emitter) -> None:
     builder.store(builder.load(source, align=1), target, align=1)
 
 
-@primitive(lambda array, index: Lanes(array.dtype))
-def load(emit: Emitter) -> ir.Value:
-    address = _vector_address(emit, emit.operand(1, types.int64), _INDEX(LANES), LANES)
-    return emit.builder.load(address, align=1)
-
-
-@primitive(lambda array, index, count: Lanes(array.dtype))
-def load_part(emit: Emitter) -> ir.Value:
-    """Up to `count` elements, and 0 in the lanes past them."""
-    return _load_rows(emit, 1)
-
-
-def _columns_loader(width: int) -> Any:
-    @primitive(lambda array, row, count: types.UniTuple(Lanes(array.dtype), width))
-    def load_columns(emit: Emitter) -> ir.Value:
-        """The columns of up to `count` rows, and 0 in the lanes past them."""
-        rows = _load_rows(emit, width)
-        columns = [emit.shuffle(rows, rows, range(at, width * LANES, width)) for at in range(width)]
-        return emit.context.make_tuple(emit.builder, emit.result, columns)
-
-    return load_columns
-
-
-load_boxes, load_points = _columns_loader(4), _columns_loader(2)
-
-
 @primitive(lambda array, index: types.int64)
 def nonzero_bits(emit: Emitter) -> ir.Value:
     """A bit for each of 64 integers, with the first in the lowest."""
@@ -143,31 +118,62 @@ def _literal(number: Any) -> int:
 def _columns_at(emit: Emitter, starts: list[ir.Value]) -> ir.Value:
     builder, width = emit.builder, len(emit.result)
     rows = [builder.load(_vector_address(emit, at, _INDEX(width), width), align=1) for at in starts]
-    table = _joined(emit, rows)
-    columns = [emit.shuffle(table, table, range(at, width * LANES, width)) for at in range(width)]
-    return emit.context.make_tuple(builder, emit.result, columns)
+    return _columns(emit, _joined(emit, rows))
 
 
-@primitive(lambda array, rows, width: types.UniTuple(Lanes(array.dtype), _literal(width)))
-def gather(emit: Emitter) -> ir.Value:
-    """The columns of any `LANES` rows, given as integer lanes."""
-    builder, numbers = emit.builder, emit.operand(1, Lanes(types.int64))
-    rows = (builder.extract_element(numbers, ir.IntType(32)(lane)) for lane in range(LANES))
-    return _columns_at(emit, [builder.mul(row, _INDEX(len(emit.result))) for row in rows])
+def _columns(emit: Emitter, rows: ir.Value) -> ir.Value:
+    width, size = len(emit.result), len(emit.result) * count_of(emit.result)
+    columns = [emit.shuffle(rows, rows, range(at, size, width)) for at in range(width)]
+    return emit.context.make_tuple(emit.builder, emit.result, columns)
 
 
-@primitive(
-    lambda array, index, step, count, width: types.UniTuple(Lanes(array.dtype), _literal(width))
-)
-def load_spaced(emit: Emitter) -> ir.Value:
-    """The columns of up to `count` rows that start `step` elements apart. The last one repeats."""
-    builder = emit.builder
-    start, step, count = (emit.operand(position, types.int64) for position in (1, 2, 3))
-    starts = [start]
-    for lane in map(_INDEX, range(1, LANES)):
-        stride = builder.select(builder.icmp_signed("<", lane, count), step, _INDEX(0))
-        starts.append(builder.add(starts[-1], stride))
-    return _columns_at(emit, starts)
+class Loads:
+    """The operations that fill a given number of lanes. All others follow their operands."""
+
+    def __init__(self, lanes: int) -> None:
+        def columns(array: Any, width: int) -> types.Type:
+            return types.UniTuple(Lanes(array.dtype, lanes), width)
+
+        @primitive(lambda array, index: Lanes(array.dtype, lanes))
+        def load(emit: Emitter) -> ir.Value:
+            address = _vector_address(emit, emit.operand(1, types.int64), _INDEX(lanes), lanes)
+            return emit.builder.load(address, align=1)
+
+        @primitive(lambda array, index, count: Lanes(array.dtype, lanes))
+        def load_part(emit: Emitter) -> ir.Value:
+            """Up to `count` elements, and 0 in the lanes past them."""
+            return _load_rows(emit, 1)
+
+        def load_columns(emit: Emitter) -> ir.Value:
+            """The columns of up to `count` rows, and 0 in the lanes past them."""
+            return _columns(emit, _load_rows(emit, len(emit.result)))
+
+        @primitive(lambda array, rows, width: columns(array, _literal(width)))
+        def gather(emit: Emitter) -> ir.Value:
+            """The columns of any rows, given as integer lanes."""
+            builder, numbers = emit.builder, emit.operand(1, Lanes(types.int64, lanes))
+            rows = (builder.extract_element(numbers, ir.IntType(32)(at)) for at in range(lanes))
+            return _columns_at(emit, [builder.mul(row, _INDEX(len(emit.result))) for row in rows])
+
+        @primitive(lambda array, index, step, count, width: columns(array, _literal(width)))
+        def load_spaced(emit: Emitter) -> ir.Value:
+            """The columns of up to `count` rows, `step` elements apart. The last one repeats."""
+            builder = emit.builder
+            start, step, count = (emit.operand(position, types.int64) for position in (1, 2, 3))
+            starts = [start]
+            for lane in map(_INDEX, range(1, lanes)):
+                stride = builder.select(builder.icmp_signed("<", lane, count), step, _INDEX(0))
+                starts.append(builder.add(starts[-1], stride))
+            return _columns_at(emit, starts)
+
+        self.load, self.part, self.gather, self.spaced = load, load_part, gather, load_spaced
+        self.boxes = primitive(lambda array, row, count: columns(array, 4))(load_columns)
+        self.points = primitive(lambda array, row, count: columns(array, 2))(load_columns)
+
+
+_LOADS = Loads(LANES)
+load, load_part, load_spaced, gather = _LOADS.load, _LOADS.part, _LOADS.spaced, _LOADS.gather
+load_boxes, load_points = _LOADS.boxes, _LOADS.points
 
 
 def _joined(emit: Emitter, vectors: list[ir.Value]) -> ir.Value:
@@ -180,26 +186,28 @@ def _joined(emit: Emitter, vectors: list[ir.Value]) -> ir.Value:
 
 @primitive(lambda array, index, value: types.none)
 def store(emit: Emitter) -> None:
-    """Store lanes, or a scalar in every lane. Floats are truncated for an integer array."""
-    address = _vector_address(emit, emit.operand(1, types.int64), _INDEX(LANES), LANES)
-    emit.builder.store(emit.operand(2, Lanes(emit.kinds[0].dtype)), address, align=1)
+    """Store lanes, or a scalar `LANES` times. Floats are truncated for an integer array."""
+    lanes = count_of(emit.kinds[2])
+    address = _vector_address(emit, emit.operand(1, types.int64), _INDEX(lanes), lanes)
+    emit.builder.store(emit.operand(2, Lanes(emit.kinds[0].dtype, lanes)), address, align=1)
 
 
 @primitive(lambda array, row, count, columns: types.none)
 def store_rows(emit: Emitter) -> None:
     """Store up to `count` rows, given as a tuple of columns or as one column."""
-    builder, kind = emit.builder, Lanes(emit.kinds[0].dtype)
+    builder, lanes = emit.builder, count_of(emit.kinds[3])
+    kind = Lanes(emit.kinds[0].dtype, lanes)
     if isinstance(emit.kinds[3], types.BaseTuple):
         columns = cgutils.unpack_tuple(builder, emit.values[3])
         table = _joined(emit, [emit.convert(each, emit.kinds[3].dtype, kind) for each in columns])
-        picks = (column * LANES + row for row in range(LANES) for column in range(len(columns)))
+        picks = (column * lanes + row for row in range(lanes) for column in range(len(columns)))
         rows = emit.shuffle(table, table, picks)
     else:
         rows = emit.operand(3, kind)
     size = rows.type.count
-    width = _INDEX(size // LANES)
+    width = _INDEX(size // lanes)
     start, count = builder.mul(emit.operand(1, types.int64), width), emit.operand(2, types.int64)
-    with _by_count(emit, count) as (whole, partial):
+    with _by_count(emit, count, lanes) as (whole, partial):
         with whole:
             builder.store(rows, _vector_address(emit, start, _INDEX(size), size), align=1)
         with partial:
@@ -212,16 +220,16 @@ def store_rows(emit: Emitter) -> None:
 @primitive(lambda array, index, step, count, lanes: types.none)
 def store_spaced(emit: Emitter) -> None:
     """Store up to `count` lanes, `step` elements apart."""
-    builder = emit.builder
+    builder, lanes = emit.builder, count_of(emit.kinds[4])
     start, step, count = (emit.operand(position, types.int64) for position in (1, 2, 3))
 
     def store_lane(lane: ir.Value) -> None:
         address = _address(emit, builder.add(start, builder.mul(step, lane)), _INDEX(1))
         builder.store(builder.extract_element(emit.values[4], lane), address)
 
-    with _by_count(emit, count) as (whole, partial):
+    with _by_count(emit, count, lanes) as (whole, partial):
         with whole:
-            for lane in range(LANES):
+            for lane in range(lanes):
                 store_lane(_INDEX(lane))
         with partial, cgutils.for_range(builder, count) as loop:
             store_lane(loop.index)

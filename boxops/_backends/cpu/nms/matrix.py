@@ -1,4 +1,4 @@
-"""Soft NMS and Matrix NMS, which lower the scores of overlapping boxes. Both walk the k-d tree."""
+"""Matrix NMS, which lowers each score by its overlaps with better boxes, on the k-d tree."""
 
 import math
 from collections.abc import Callable
@@ -8,7 +8,6 @@ import numpy as np
 
 from boxops._formulas import exponential
 
-from ..heap import sink
 from ..jit.compiler import (
     Ints,
     OutInt32s,
@@ -33,7 +32,6 @@ from ..jit.simd import (
     minimum,
     set_item,
     smallest,
-    store,
     where,
 )
 from ..packs import box_at
@@ -45,69 +43,6 @@ from ..spatial.reach import reach
 MANY_BOXES = 2048  # above this it pays to finish one class before starting the next
 
 exp = jitted(exponential.exp)
-
-
-@kernel_family
-def _soft(gaussian: bool) -> Callable[..., int]:
-    def pick_all(
-        boxes: Rows,
-        ranks: OutInt32s,
-        classes: Ints,
-        nodes: Reals,
-        levels: Ints,
-        queue: OutInts,
-        sigma: Real,
-        threshold: Real,
-        score_threshold: Real,
-        scores: OutReals,
-        all_keys: OutReals,
-        heaps: OutInts,
-        ends: Ints,
-        picked: OutInts,
-        picked_scores: OutReals,
-    ) -> int:
-        """Scores only fall, so an entry of the heap is brought up to date when it comes to the top.
-
-        An entry is a box's index and, in the low half, its row in the tree. The heaps, which stop
-        at `ends`, are emptied one after another.
-        """
-        scope, keys, heap = whole_tree(boxes, levels), all_keys[:], heaps[:]
-        size = found = steps = opened = 0
-        while (size or opened < len(ends)) and found < len(picked):
-            if not size:
-                start = item(ends, opened - 1) if opened else 0
-                keys, heap, size = all_keys[start:], heaps[start:], item(ends, opened) - start
-                opened += 1
-            entry = item(heap, 0)
-            row = entry & 0xFFFFFFFF
-            score = item(scores, row)
-            if score_threshold < score < item(keys, 0):
-                sink(keys, heap, size, score, entry)
-                continue
-            size -= 1
-            sink(keys, heap, size, item(keys, size), item(heap, size))
-            if not score > score_threshold:
-                continue
-            set_item(picked, found, entry >> 32)
-            set_item(picked_scores, found, score)
-            set_item(scores, row, 0.0)
-            found += 1
-            one, scope = box_at(boxes, row), class_scope(classes, classes, row, scope)
-            head, tail = leaves_in_reach(nodes, levels, scope, reach(*(one + (threshold,))), queue)
-            steps = check_interrupt(steps + 4 * tail)
-            for place in range(head, tail):
-                at = item(queue, place) * LANES
-                standing = load(scores, at)
-                if not bits(standing > score_threshold):
-                    continue
-                overlap = leaf_overlaps(boxes, classes, at, one, scope)
-                touched = (overlap > threshold) & (standing > score_threshold)
-                if bits(touched):
-                    factor = exp((0.0 - overlap) * overlap / sigma) if gaussian else 1.0 - overlap
-                    store(scores, at, where(touched, standing * factor, standing))
-        return found
-
-    return pick_all
 
 
 @kernel_family
@@ -156,39 +91,6 @@ def _index(boxes: Any, classes: Any, order: Any, apart: bool) -> tuple[Tree, Any
         return tree, tree.rows_by_source()
     groups = np.cumsum(np.diff(tree.classes, prepend=tree.classes[0]) != 0)
     return tree, np.argsort(groups << 32 | tree.rows, kind="stable")  # quick, being nearly sorted
-
-
-def soft_nms(
-    boxes: Any,
-    scores: Any,
-    classes: Any,
-    gaussian: bool,
-    sigma: float,
-    threshold: float,
-    score_threshold: float,
-    max_output: int,
-) -> Any:
-    """The picked indices and their decayed scores, or None for bad input."""
-    order = rank(boxes, scores, score_threshold)
-    if order is None or not len(order):
-        return None if order is None else (order, scores[:0].copy())
-    # A heap for each class stays in the cache, but only a common one can stop at `max_output`.
-    apart = classes is not None and MANY_BOXES < len(order) <= max_output
-    tree, rows = _index(boxes, classes, order, apart)
-    ends = np.array([len(order)])
-    if apart:
-        order = order[tree.rows[rows]]
-        ends = np.append(np.flatnonzero(np.diff(tree.classes)) + 1, ends)
-    keys, standing = scores[order], np.zeros(len(order) + LANES, scores.dtype)
-    standing[rows] = keys
-    picked, picked_scores = np.empty(min(max_output, len(order)), np.int64), np.empty_like(keys)
-    limits = sigma, 0.0 if gaussian else threshold, score_threshold
-    heaps = order << 32 | rows  # sorted, so heaps already
-    found = _soft(gaussian)[boxes.dtype](
-        *tree, *limits, standing, keys, heaps, ends, picked, picked_scores
-    )
-    result = picked[:found], picked_scores[:found]
-    return _best_first(boxes, scores, *result, score_threshold) if apart else result
 
 
 def _best_first(boxes: Any, scores: Any, indices: Any, lowered: Any, score_threshold: float) -> Any:

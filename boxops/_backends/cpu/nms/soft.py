@@ -1,0 +1,163 @@
+"""Soft NMS. The k-d tree finds a picked box's neighbours, and a tournament finds the next best.
+
+The tournament's first round holds the boxes in the tree's order, and each later one the winners of
+sixteen. Neighbours stand together, so a pick replays only a few matches.
+"""
+
+import functools
+import math
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from boxops._formulas import exponential
+
+from ..jit.compiler import (
+    Int32s,
+    Ints,
+    OutInt32s,
+    OutInts,
+    OutReals,
+    Real,
+    Reals,
+    Rows,
+    inlined,
+    jitted,
+    kernel_family,
+)
+from ..jit.simd import check_interrupt, item, largest, set_item, smallest, store, where
+from ..jit.simd.wide import SHIFT, WIDE, lane_numbers, load, load_boxes
+from ..packs import area, box_at, iou
+from ..ranking import rank
+from ..spatial.kdtree import build, class_scope, leaves_in_reach, whole_tree
+from ..spatial.ordering import NO_CLASSES
+from ..spatial.reach import reach
+
+LAST_INDEX = 2**31 - 1
+
+exp = jitted(exponential.exp)
+
+
+@inlined
+def _parents(queue: Any, head: int, tail: int, shift: int) -> int:
+    """Put the parents of a stretch of `queue` at its front, and return their number."""
+    count, last = 0, -1
+    for place in range(head, tail):
+        parent = item(queue, place) >> shift
+        set_item(queue, count, parent)
+        count, last = count + (parent != last), parent
+    return count
+
+
+@inlined
+def _replay(scores: Any, indices: Any, rounds: Any, matches: Any, count: int) -> None:
+    """Play these matches of the first round, and all that follow from them."""
+    for level in range(len(rounds) - 1):
+        players, winners = item(rounds, level), item(rounds, level + 1)
+        for place in range(count):
+            match = item(matches, place)
+            standing = load(scores, players + match * WIDE)
+            best = largest(standing)
+            tied = where(standing == best, load(indices, players + match * WIDE), LAST_INDEX)
+            set_item(scores, winners + match, best)
+            set_item(indices, winners + match, smallest(tied))
+        count = _parents(matches, 0, count, SHIFT)
+
+
+@kernel_family
+def _soft(gaussian: bool) -> Callable[..., int]:
+    def pick_all(
+        boxes: Rows,
+        ranks: Int32s,
+        classes: Ints,
+        nodes: Reals,
+        levels: Ints,
+        queue: OutInts,
+        sigma: Real,
+        threshold: Real,
+        score_threshold: Real,
+        rounds: Ints,
+        scores: OutReals,
+        indices: OutInt32s,
+        rows: OutInt32s,
+        picked: OutInts,
+        picked_scores: OutReals,
+    ) -> int:
+        """Fill `picked` and return how far. `rows` gets the row in the tree of each index."""
+        scope, final, steps = whole_tree(boxes, levels), item(rounds, len(rounds) - 1), 0
+        count = (len(boxes) + WIDE - 1) >> SHIFT
+        for row in range(len(boxes)):
+            set_item(rows, item(indices, row), row)
+            set_item(queue, row >> SHIFT, row >> SHIFT)
+        for found in range(len(picked)):
+            _replay(scores, indices, rounds, queue, count)
+            if not item(scores, final) > score_threshold:
+                return found
+            set_item(picked, found, item(indices, final))
+            set_item(picked_scores, found, item(scores, final))
+            row = item(rows, item(indices, final))
+            set_item(scores, row, -math.inf)
+            one, scope = box_at(boxes, row), class_scope(classes, classes, row, scope)
+            head, tail = leaves_in_reach(nodes, levels, scope, reach(*(one + (threshold,))), queue)
+            steps = check_interrupt(steps + 4 + 4 * tail)
+            near, count, own = _parents(queue, head, tail, SHIFT - 3), 0, row >> SHIFT
+            for place in range(near):
+                match = item(queue, place)
+                set_item(queue, count, match)
+                count += (item(scores, item(rounds, 1) + match) > score_threshold) & (match != own)
+            set_item(queue, count, own)
+            count += 1
+            for place in range(count):
+                at = item(queue, place) * WIDE
+                box, standing = load_boxes(boxes, at, len(boxes) - at), load(scores, at)
+                overlap = iou(*(one + box + (area(*box), 0.0)))
+                touched = (
+                    (overlap > threshold)
+                    & (lane_numbers() >= scope[0] - at)
+                    & (lane_numbers() < scope[1] - at)
+                )
+                factor = exp((0.0 - overlap) * overlap / sigma) if gaussian else 1.0 - overlap
+                standing = where(touched, standing * factor, standing)
+                store(scores, at, where(standing > score_threshold, standing, -math.inf))
+        return len(picked)
+
+    return pick_all
+
+
+@functools.lru_cache(64)
+def _rounds(matches: int) -> Any:
+    """Where each round starts. The last one holds only the winner."""
+    sizes = [matches]
+    while sizes[-1] > 1:
+        sizes.append(-(-sizes[-1] // WIDE))
+    return np.cumsum([0, *sizes], dtype=np.int64) * WIDE
+
+
+def soft_nms(
+    boxes: Any,
+    scores: Any,
+    classes: Any,
+    gaussian: bool,
+    sigma: float,
+    threshold: float,
+    score_threshold: float,
+    max_output: int,
+) -> Any:
+    """The picked indices and their decayed scores, or None for bad input."""
+    order = rank(boxes, scores, score_threshold)
+    if order is None or not len(order):
+        return None if order is None else (order, scores[:0].copy())
+    tree = build(boxes.take(order, axis=0), NO_CLASSES if classes is None else classes[order])
+    count, sources = len(order), order.take(tree.rows)
+    rounds = _rounds(-(-count // WIDE))
+    standing = np.full(rounds[-1] + 1, -math.inf, scores.dtype)
+    indices, rows = np.zeros(len(standing), np.int32), np.empty(len(scores), np.int32)
+    standing[:count], indices[:count] = scores.take(sources), sources
+    most = min(max_output, count)
+    picked, picked_scores = np.empty(most, np.int64), np.empty(most, scores.dtype)
+    limits = sigma, 0.0 if gaussian else threshold, score_threshold
+    found = _soft(gaussian)[boxes.dtype](
+        *tree, *limits, rounds, standing, indices, rows, picked, picked_scores
+    )
+    return picked[:found], picked_scores[:found]
