@@ -11,12 +11,15 @@ from . import cuda, torch_internals
 from .capabilities import Capability
 from .libraries import Library
 from .route import Route
+from .torch_losses import LossBackend
 
 
 class Torch(Library):
     def __init__(self) -> None:
         super().__init__("torch", array_api_compat.torch, torch)
         self.cpu_route = Route("cpu", restore=torch.from_numpy)
+        backend = LossBackend(self.xp, torch, self.stop_gradient, self.widened)
+        self._loss_route = Route("array_api", self.xp, backend)
 
     def default_float(self) -> Any:
         return torch.get_default_dtype()
@@ -52,12 +55,11 @@ class Torch(Library):
 
     def route(self, arrays: Sequence[Any], device: Any, capability: Capability) -> Route:
         needs_values = capability.needs_values
-        if not needs_values and (
-            torch.compiler.is_compiling()
-            or torch_internals.is_recording()
-            or (torch.is_grad_enabled() and any(each.requires_grad for each in arrays))
-        ):
-            return self.array_route
+        if not needs_values:
+            if torch.compiler.is_compiling() or torch_internals.is_recording():
+                return self.array_route
+            if torch.is_grad_enabled() and any(each.requires_grad for each in arrays):
+                return self._loss_route if device.type == "cpu" else self.array_route
         if not self._has_cuda_kernels(device):
             if device.type == "cpu":
                 return self.cpu_route

@@ -16,6 +16,7 @@ from .conversion import converted
 from .filters import hard_negatives, large_enough
 from .geometry.clustering import refine_shapes
 from .geometry.distances import cells, distribution_mean, distribution_of
+from .geometry.gradients import map_with_gradients
 from .geometry.grid import anchor_grid
 from .geometry.masks import mask_bounds
 from .geometry.pairwise import pairwise

@@ -7,17 +7,51 @@ import numpy as np
 
 from boxops._formulas.overlap import MEASURES
 
-from ..jit.compiler import Int32s, Ints, OutInts, OutReals, Real, jitted, unchecked_family
+from ..jit.compiler import Int32s, Ints, OutInts, OutReals, Real, inlined, jitted, unchecked_family
 from ..jit.simd import count_bits, item, lowest_bit, maximum, set_item, stack_array, store, where
 from ..jit.simd.wide import WIDE, load
 from ..packs import load_pack, packed_box
 from ..spatial.hulls import blocks_in_reach, build, class_packs, packs_in_reach, parts
 from ..spatial.reach import implied_iou, reach
 
-STEP = 32  # ranks that are looked up together, with no branch to mispredict
+STEP = 32  # ranks that are searched for together, though one may then suppress another
 REACH_ROOM, WORDS_ROOM = 6 * STEP, 64 * STEP
 # When the bounds let more packs through, as beside a far outlier, the tree is faster.
 PACKS_PER_BOX, PACKS_PER_DECIDED_BOX = 8, 64
+
+
+@inlined
+def _search(
+    packs: Any, bounds: Any, places: Any, labels: Any, ranks: Any, least_iou: Any,
+    firsts: Any, words: Any, ends: Any,
+) -> None:  # fmt: skip
+    """List the packs in reach of each rank, as words of bits that count from a first pack.
+
+    Each loop's branches depend only on an earlier loop, so a mispredicted one costs little.
+    """
+    blocks, reaches = stack_array(words, STEP), stack_array(packs, REACH_ROOM)
+    padded, listed = len(packs) // 5, 0
+    for turn in range(len(ranks)):
+        place = item(places, item(ranks, turn))
+        one = packed_box(packs, place)
+        near = reach(*(one + (least_iou,)))
+        for kind, value in enumerate(near):
+            set_item(reaches, 6 * turn + kind, value)
+        pending = blocks_in_reach(bounds, class_packs(labels, padded, place), near)
+        set_item(blocks, turn, pending if one[4] > 0 else 0)
+    for turn in range(len(ranks)):
+        scope = class_packs(labels, padded, item(places, item(ranks, turn)))
+        pending, at = item(blocks, turn), 6 * turn
+        near = item(reaches, at), item(reaches, at + 1), item(reaches, at + 2)
+        rest = item(reaches, at + 3), item(reaches, at + 4), item(reaches, at + 5)
+        while pending:
+            block = lowest_bit(pending)
+            pending &= pending - 1
+            word = packs_in_reach(bounds, block, scope, near + rest)
+            set_item(firsts, listed, 64 * block)
+            set_item(words, listed, word)
+            listed += word != 0
+        set_item(ends, turn, listed)
 
 
 @unchecked_family
@@ -33,52 +67,22 @@ def _suppress(metric: str) -> Callable[..., Any]:
         least_iou: Real,
         kept: OutInts,
     ) -> int:
-        """Fill `kept` and return how far, or -1 if the tree would be faster."""
+        """Fill `kept` and return how far, or -1 if the tree would be faster.
+
+        `worst` holds each box's highest overlap with a kept one.
+        """
         packs, worst, bounds = parts(table, len(order))
-        count, padded = len(order), len(worst)
-        ranks, blocks, ends = (
-            stack_array(order, STEP),
-            stack_array(order, STEP),
-            stack_array(order, STEP),
-        )
-        reaches = stack_array(table, REACH_ROOM)
+        count = len(order)
+        ranks, ends = stack_array(order, STEP), stack_array(order, STEP)
         firsts, words = stack_array(places, WORDS_ROOM), stack_array(order, WORDS_ROOM)
         found = tests = rank = 0
         while rank < count:
-            waiting = 0
-            for _ in range(2):
-                for _ in range(min(STEP - waiting, count - rank)):
-                    set_item(ranks, waiting, rank)
-                    waiting += not item(worst, item(places, rank)) > threshold
-                    rank += 1
-            for turn in range(waiting):
-                place = item(places, item(ranks, turn))
-                one = packed_box(packs, place)
-                near = reach(*(one + (least_iou,)))
-                for kind, value in enumerate(near):
-                    set_item(reaches, 6 * turn + kind, value)
-                pending = blocks_in_reach(bounds, class_packs(labels, padded, place), near)
-                set_item(blocks, turn, pending if one[4] > 0 else 0)
-            listed = 0
-            for turn in range(waiting):
-                scope = class_packs(labels, padded, item(places, item(ranks, turn)))
-                pending, at = item(blocks, turn), 6 * turn
-                near = (
-                    item(reaches, at),
-                    item(reaches, at + 1),
-                    item(reaches, at + 2),
-                    item(reaches, at + 3),
-                    item(reaches, at + 4),
-                    item(reaches, at + 5),
-                )
-                while pending:
-                    block = lowest_bit(pending)
-                    pending &= pending - 1
-                    word = packs_in_reach(bounds, block, scope, near)
-                    set_item(firsts, listed, 64 * block)
-                    set_item(words, listed, word)
-                    listed += word != 0
-                set_item(ends, turn, listed)
+            waiting, stop = 0, min(rank + STEP, count)
+            for each in range(rank, stop):
+                set_item(ranks, waiting, each)
+                waiting += not item(worst, item(places, each)) > threshold
+            turns, rank = ranks[:waiting], stop
+            _search(packs, bounds, places, labels, turns, least_iou, firsts, words, ends)
             end = 0
             for turn in range(waiting):
                 start, end, place = end, item(ends, turn), item(places, item(ranks, turn))

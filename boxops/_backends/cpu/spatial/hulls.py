@@ -57,9 +57,7 @@ area = jitted(basics.area)
 @inlined
 def parts(table: Any, count: int) -> tuple[Any, Any, Any]:
     """The packs; a number for each place, 0 at first; the bounds of the blocks, then of packs."""
-    start = (
-        -np.int64(table.ctypes.data) & 63
-    ) // table.itemsize  # whole cache lines
+    start = (-np.int64(table.ctypes.data) & 63) // table.itemsize  # whole cache lines
     padded = (count + WIDE - 1) & -WIDE
     middle = start + 5 * padded
     return table[start:middle], table[middle : middle + padded], table[middle + padded :]
