@@ -124,3 +124,38 @@ def test_the_losses_turn_inverted_predictions_round(torch, kind):
         loss(boxes, target, "sum").backward()
         optimizer.step()
     assert (boxes - target).abs().max() < 0.02
+
+
+each_loss = pytest.mark.parametrize(
+    "loss",
+    [boxops.generalized_box_iou_loss, boxops.distance_box_iou_loss, boxops.complete_box_iou_loss],
+)
+
+
+@each_loss
+@pytest.mark.parametrize("shapes", [[(999, 4)] * 2, [(9, 1, 4), (7, 4)], [(4,)] * 2, [(0, 4)] * 2])
+@pytest.mark.parametrize("eps", [0.0, 0.01])
+def test_the_loss_kernel_has_the_gradients_of_autograd(torch, random, dtype, loss, shapes, eps):
+    # Small whole numbers give ties, and empty and inverted boxes.
+    pair = [torch.tensor(random.integers(0, 5, shape).astype(dtype)) for shape in shapes]
+    expected, pull_back = torch.func.vjp(lambda *given: loss(*given, eps=eps), *pair)
+    weights = torch.tensor(random.random(expected.shape).astype(dtype))
+    found = loss(*(each.requires_grad_() for each in pair), eps=eps)
+    assert type(found.grad_fn).__name__ == "_LossBackward"
+    tolerance = 100 * np.finfo(dtype).eps
+    assert_allclose(found.detach(), expected, atol=tolerance)
+    gradients = torch.autograd.grad(found, pair, weights)
+    for gradient, plain in zip(gradients, pull_back(weights), strict=True):
+        assert_allclose(gradient, plain.detach(), atol=tolerance)
+
+
+@each_loss
+def test_the_losses_have_second_derivatives(torch, loss):
+    call, arrays = smooth_case(loss)
+    boxes, targets = map(torch.tensor, arrays)
+
+    def total(boxes):
+        return call(boxes, targets).square().sum()
+
+    expected = torch.func.jacrev(torch.func.grad(total))(boxes)
+    assert_allclose(torch.autograd.functional.hessian(total, boxes), expected, atol=1e-9)

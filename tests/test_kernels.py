@@ -1,5 +1,7 @@
 """The CPU kernels that read odd layouts or replace a function of NumPy, against NumPy."""
 
+import hashlib
+
 import numpy as np
 import pytest
 from hypothesis import given
@@ -150,3 +152,22 @@ def test_onnx_classes_of_every_size(random, stored, order):
     ]
     assert len(expected) > 4096  # more than one call of the kernel has room for
     assert boxops.dropin.onnx_nms(boxes[None], scores[None], 250, 0.4, 0.5).tolist() == expected
+
+
+def check_wide_kernels():
+    random = np.random.default_rng(0)
+    boxes, scores = samples.boxes(random, 1500, extent=300), random.random(1500, "f").round(2)
+    classes = random.integers(0, 3, 1500)
+    for count in 100, 1500:
+        given = boxes[:count], scores[:count]
+        kept = boxops.batched_nms(*given, classes[:count], 0.4)
+        assert kept.tolist() == reference.nms(*given, 0.4, classes[:count])
+    assert_array_equal(boxops.box_iou(boxes[:70], boxes), reference.iou(boxes[:70], boxes))
+    picked, lowered = boxops.soft_nms(boxes, scores, idxs=classes)
+    return hashlib.sha256(picked.tobytes() + lowered.tobytes()).hexdigest()
+
+
+@pytest.mark.slow
+def test_results_do_not_depend_on_the_number_of_lanes():
+    code = "from tests.test_kernels import check_wide_kernels as check; print(check())"
+    assert run(code, NUMBA_CPU_NAME="generic", NUMBA_CPU_FEATURES="") == check_wide_kernels()

@@ -5,7 +5,7 @@ from hypothesis import strategies as st
 
 import boxops
 from boxops._backends.cpu.nms import NO_CLASSES, indexed, prefilter, scan, tree
-from boxops._backends.cpu.spatial import hulls
+from boxops._backends.cpu.spatial import sorted_packs
 from boxops._backends.cpu.spatial.shapes import shapes_of
 
 from . import reference, samples
@@ -83,7 +83,9 @@ def test_classes_and_limits_at_every_edge_of_the_kernels(xp, random, count):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("count", [2048, 2049, 16_385, hulls.MAX_BOXES, hulls.MAX_BOXES + 1])
+@pytest.mark.parametrize(
+    "count", [2048, 2049, 16_385, sorted_packs.MAX_BOXES, sorted_packs.MAX_BOXES + 1]
+)
 @pytest.mark.parametrize("ids", [[0], [7] * 30 + [-5, 2**40], range(4)])
 def test_large_inputs_equal_brute_force(random, count, ids):
     boxes, classes = samples.boxes(random, count, extent=60), random.choice(ids, count)
@@ -177,3 +179,9 @@ def test_bad_rows_are_named(xp, random, count, fault):
         xp.call(boxops.nms, boxes, scores, 0.5)
     with pytest.raises(ValueError, match=r"idxs\[0\]"):
         xp.call(boxops.batched_nms, boxes, np.ones(count), np.full(count, fault), 0.5)
+
+
+@pytest.mark.parametrize("count", [100, 1000])
+def test_a_threshold_of_minus_zero(random, count):
+    boxes, scores = samples.boxes(random, count), random.random(count)
+    assert boxops.nms(boxes, scores, -0.0).tolist() == reference.nms(boxes, scores, 0.0)

@@ -1,4 +1,4 @@
-"""Packs: sixteen boxes stored as one vector for each corner coordinate and one for a per_box."""
+"""Packs: `WIDE` boxes stored as one vector for each corner coordinate and one for a per_box."""
 
 from typing import Any
 

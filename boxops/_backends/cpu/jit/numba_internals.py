@@ -9,6 +9,7 @@ from numba.core import caching, cgutils, serialize
 from numba.core.compiler import CompileResult
 from numba.core.compiler_lock import global_compiler_lock
 from numba.core.errors import RequireLiteralValue
+from numba.core.registry import cpu_target
 from numba.misc.appdirs import AppDirs
 
 from boxops._backends import threadpool
@@ -22,6 +23,10 @@ threadpool.fork_locks.append(global_compiler_lock)
 def processor(codegen: Any) -> tuple[str, str, str]:
     """The architecture, the model and the features that code is generated for."""
     return codegen.magic_tuple()
+
+
+def has_feature(name: str) -> bool:
+    return f"+{name}" in processor(cpu_target.target_context.codegen())[2].split(",")
 
 
 def value_of(struct: Any) -> Any:

@@ -1,7 +1,7 @@
 """Greedy non-maximum suppression: three algorithms with one answer, chosen by size.
 
 - `scan`, for a few boxes, neither sorts nor indexes.
-- `indexed`, for the output of one image, finds neighbours by the bounds of packs of like boxes.
+- `indexed`, for the output of one image, finds neighbours by bit sets over packs of like boxes.
 - `tree`, for anything larger or too uneven for that, finds them in a k-d tree. It also
   takes all rotated boxes.
 
@@ -17,7 +17,7 @@ from numpy import empty
 from boxops._backends.batches import nms_by_image
 
 from ..ranking import by_class, rank
-from ..spatial import hulls
+from ..spatial import sorted_packs
 from ..spatial.ordering import NO_CLASSES
 from ..spatial.shapes import Shapes, shapes_of
 from . import indexed, prefilter, scan, tree
@@ -80,7 +80,7 @@ def _survivors(
     """The first `max_output` of the ranked candidates that nothing suppresses."""
     if len(order) <= CLASS_BATCH and shapes.rotated:
         return tree.survivors(shapes, order, classes, metric, threshold)[:max_output]
-    if len(order) <= hulls.MAX_BOXES and not shapes.rotated:
+    if len(order) <= sorted_packs.MAX_BOXES and not shapes.rotated:
         kept = indexed.survivors(shapes.hulls, order, classes, metric, threshold, max_output)
         if kept is not None:
             return kept

@@ -7,51 +7,17 @@ import numpy as np
 
 from boxops._formulas.overlap import MEASURES
 
-from ..jit.compiler import Int32s, Ints, OutInts, OutReals, Real, inlined, jitted, unchecked_family
+from ..jit.compiler import Int32s, Ints, OutInts, OutReals, Real, jitted, unchecked_family
 from ..jit.simd import count_bits, item, lowest_bit, maximum, set_item, stack_array, store, where
 from ..jit.simd.wide import WIDE, load
-from ..packs import load_pack, packed_box
-from ..spatial.hulls import blocks_in_reach, build, class_packs, packs_in_reach, parts
-from ..spatial.reach import implied_iou, reach
+from ..packs import load_pack, packed_at, packed_box
+from ..spatial.reach import implied_iou
+from ..spatial.sorted_packs import MAX_WORDS, build, list_reach, parts
 
 STEP = 32  # ranks that are searched for together, though one may then suppress another
-REACH_ROOM, WORDS_ROOM = 6 * STEP, 64 * STEP
+WORDS_ROOM = STEP * MAX_WORDS
 # When the bounds let more packs through, as beside a far outlier, the tree is faster.
-PACKS_PER_BOX, PACKS_PER_DECIDED_BOX = 8, 64
-
-
-@inlined
-def _search(
-    packs: Any, bounds: Any, places: Any, labels: Any, ranks: Any, least_iou: Any,
-    firsts: Any, words: Any, ends: Any,
-) -> None:  # fmt: skip
-    """List the packs in reach of each rank, as words of bits that count from a first pack.
-
-    Each loop's branches depend only on an earlier loop, so a mispredicted one costs little.
-    """
-    blocks, reaches = stack_array(words, STEP), stack_array(packs, REACH_ROOM)
-    padded, listed = len(packs) // 5, 0
-    for turn in range(len(ranks)):
-        place = item(places, item(ranks, turn))
-        one = packed_box(packs, place)
-        near = reach(*(one + (least_iou,)))
-        for kind, value in enumerate(near):
-            set_item(reaches, 6 * turn + kind, value)
-        pending = blocks_in_reach(bounds, class_packs(labels, padded, place), near)
-        set_item(blocks, turn, pending if one[4] > 0 else 0)
-    for turn in range(len(ranks)):
-        scope = class_packs(labels, padded, item(places, item(ranks, turn)))
-        pending, at = item(blocks, turn), 6 * turn
-        near = item(reaches, at), item(reaches, at + 1), item(reaches, at + 2)
-        rest = item(reaches, at + 3), item(reaches, at + 4), item(reaches, at + 5)
-        while pending:
-            block = lowest_bit(pending)
-            pending &= pending - 1
-            word = packs_in_reach(bounds, block, scope, near + rest)
-            set_item(firsts, listed, 64 * block)
-            set_item(words, listed, word)
-            listed += word != 0
-        set_item(ends, turn, listed)
+PACKS_PER_BOX, PACKS_PER_DECIDED_BOX = 16, 160
 
 
 @unchecked_family
@@ -61,17 +27,17 @@ def _suppress(metric: str) -> Callable[..., Any]:
     def suppress(
         table: OutReals,
         places: Int32s,
+        sets: Ints,
         labels: Ints,
         order: Ints,
         threshold: Real,
-        least_iou: Real,
         kept: OutInts,
     ) -> int:
         """Fill `kept` and return how far, or -1 if the tree would be faster.
 
-        `worst` holds each box's highest overlap with a kept one.
+        `beaten` sums how far each box's overlaps with kept ones exceed the threshold.
         """
-        packs, worst, bounds = parts(table, len(order))
+        packs, beaten = parts(table, len(order))
         count = len(order)
         ranks, ends = stack_array(order, STEP), stack_array(order, STEP)
         firsts, words = stack_array(places, WORDS_ROOM), stack_array(order, WORDS_ROOM)
@@ -80,13 +46,20 @@ def _suppress(metric: str) -> Callable[..., Any]:
             waiting, stop = 0, min(rank + STEP, count)
             for each in range(rank, stop):
                 set_item(ranks, waiting, each)
-                waiting += not item(worst, item(places, each)) > threshold
-            turns, rank = ranks[:waiting], stop
-            _search(packs, bounds, places, labels, turns, least_iou, firsts, words, ends)
+                waiting += item(beaten, item(places, each)) == 0
+            # In a loop of their own, the searches do not wait for the overlaps before them.
+            rank, listed = stop, 0
+            for turn in range(waiting):
+                place = item(places, item(ranks, turn))
+                if item(packs, packed_at(place) + 4 * WIDE) > 0:
+                    listed = list_reach(
+                        (places, sets, labels), len(beaten), place, firsts, words, listed
+                    )
+                set_item(ends, turn, listed)
             end = 0
             for turn in range(waiting):
                 start, end, place = end, item(ends, turn), item(places, item(ranks, turn))
-                if item(worst, place) > threshold:
+                if item(beaten, place) > 0:
                     continue
                 if found == len(kept):
                     return found
@@ -102,7 +75,8 @@ def _suppress(metric: str) -> Callable[..., Any]:
                         overlap = measure(*(one + load_pack(packs, pack) + (0.0,)))
                         if len(labels):
                             overlap = where(load(labels, pack * WIDE) == label, overlap, 0.0)
-                        store(worst, pack * WIDE, maximum(load(worst, pack * WIDE), overlap))
+                        excess = maximum(overlap - threshold, 0.0)  # quicker than a masked store
+                        store(beaten, pack * WIDE, load(beaten, pack * WIDE) + excess)
             if tests > PACKS_PER_BOX * count + PACKS_PER_DECIDED_BOX * rank:
                 return -1
         return found
@@ -114,6 +88,7 @@ def survivors(
     boxes: Any, order: Any, classes: Any, metric: str, threshold: float, max_output: int
 ) -> Any:
     """The first `max_output` ranked candidates that stay, or None if the index fits badly."""
-    kept, limits = np.empty(max_output, np.int64), (threshold, implied_iou(metric, threshold))
-    count = _suppress(metric)[boxes.dtype](*build(boxes, order, classes), order, *limits, kept)
+    index = build(boxes, order, classes, implied_iou(metric, threshold))
+    kept = np.empty(min(max_output, len(order)), np.int64)
+    count = _suppress(metric)[boxes.dtype](*index, order, threshold, kept)
     return kept[:count] if count >= 0 else None

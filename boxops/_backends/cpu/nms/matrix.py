@@ -93,7 +93,7 @@ def _index(boxes: Any, classes: Any, order: Any, apart: bool) -> tuple[Tree, Any
     return tree, np.argsort(groups << 32 | tree.rows, kind="stable")  # quick, being nearly sorted
 
 
-def _best_first(boxes: Any, scores: Any, indices: Any, lowered: Any, score_threshold: float) -> Any:
+def best_first(boxes: Any, scores: Any, indices: Any, lowered: Any, score_threshold: float) -> Any:
     """The indices whose lowered scores pass, best first, and those scores."""
     decayed = np.full_like(scores, -math.inf)
     decayed[indices] = lowered
@@ -112,4 +112,4 @@ def matrix_decay(
     worst, factors = np.zeros(len(order) + LANES, boxes.dtype), np.empty(len(order), boxes.dtype)
     _matrix(gaussian)[boxes.dtype](*tree, rows, sigma, worst, factors)
     lowered = np.where(factors > 0, scores[order], 0) * factors  # infinity times 0 is 0
-    return _best_first(boxes, scores, order, lowered, score_threshold)
+    return best_first(boxes, scores, order, lowered, score_threshold)

@@ -15,10 +15,11 @@ from ..jit.compiler import (
     StridedScoreRows,
     inlined,
 )
-from ..jit.simd import LANES, bits, broadcast, cast, copy_box, item, load, lowest_bit, set_item
+from ..jit.simd import bits, cast, copy_box, item, lowest_bit, set_item
+from ..jit.simd.wide import WIDE, broadcast, load
 from . import nms, scan
 
-STEP = 4 * LANES
+STEP = 64  # scores, with a bit for each in a word
 
 _scan = inlined(scan.scanning("iou"))
 
@@ -33,7 +34,7 @@ def _candidates(
     for start in range(0, count, STEP):
         passing = 0
         if step == 1 and start + STEP <= count:
-            for at in range(0, STEP, LANES):
+            for at in range(0, STEP, WIDE):
                 passing |= (
                     bits(
                         broadcast(score_threshold, load(scores, first + start + at))
@@ -41,7 +42,7 @@ def _candidates(
                     )
                     << at
                 )
-            passing ^= (1 << STEP) - 1
+            passing = ~passing
         else:
             for place in range(start, min(start + STEP, count)):
                 score = cast(score_threshold, item(scores, first + place * step))

@@ -1,7 +1,7 @@
 """Soft NMS. The k-d tree finds a picked box's neighbours, and a tournament finds the next best.
 
 The tournament's first round holds the boxes in the tree's order, and each later one the winners of
-sixteen. Neighbours stand together, so a pick replays only a few matches.
+`WIDE`. Neighbours stand together, so a pick replays only a few matches.
 """
 
 import functools
@@ -26,13 +26,14 @@ from ..jit.compiler import (
     jitted,
     kernel_family,
 )
-from ..jit.simd import check_interrupt, item, largest, set_item, smallest, store, where
+from ..jit.simd import check_interrupt, highest_bit, item, largest, set_item, smallest, store, where
 from ..jit.simd.wide import SHIFT, WIDE, lane_numbers, load, load_boxes
 from ..packs import area, box_at, iou
 from ..ranking import rank
 from ..spatial.kdtree import build, class_scope, leaves_in_reach, whole_tree
 from ..spatial.ordering import NO_CLASSES
 from ..spatial.reach import reach
+from .matrix import MANY_BOXES, best_first
 
 LAST_INDEX = 2**31 - 1
 
@@ -77,6 +78,8 @@ def _soft(gaussian: bool) -> Callable[..., int]:
         sigma: Real,
         threshold: Real,
         score_threshold: Real,
+        given: Reals,
+        ends: Ints,
         rounds: Ints,
         scores: OutReals,
         indices: OutInt32s,
@@ -84,18 +87,29 @@ def _soft(gaussian: bool) -> Callable[..., int]:
         picked: OutInts,
         picked_scores: OutReals,
     ) -> int:
-        """Fill `picked` and return how far. `rows` gets the row in the tree of each index."""
-        scope, final, steps = whole_tree(boxes, levels), item(rounds, len(rounds) - 1), 0
-        count = (len(boxes) + WIDE - 1) >> SHIFT
-        for row in range(len(boxes)):
-            set_item(rows, item(indices, row), row)
-            set_item(queue, row >> SHIFT, row >> SHIFT)
-        for found in range(len(picked)):
-            _replay(scores, indices, rounds, queue, count)
+        """Fill `picked` and return how far. `rows` gets the row in the tree of each index.
+
+        The stretches of rows that stop at `ends` enter the tournament one after another.
+        """
+        scope = whole_tree(boxes, levels)
+        found = opened = stop = count = height = final = steps = 0
+        while found < len(picked):
+            _replay(scores, indices, rounds[: height + 1], queue, count)
             if not item(scores, final) > score_threshold:
-                return found
+                if opened == len(ends):
+                    break
+                start, stop, opened = stop, item(ends, opened), opened + 1
+                for row in range(start, stop):
+                    set_item(scores, row, item(given, row))
+                    set_item(rows, item(indices, row), row)
+                    set_item(queue, (row >> SHIFT) - (start >> SHIFT), row >> SHIFT)
+                count = ((stop - 1) >> SHIFT) - (start >> SHIFT) + 1
+                height = highest_bit(start ^ (stop - 1) | 1) // SHIFT + 1  # which has one winner
+                final = item(rounds, height) + (start >> SHIFT * height)
+                continue
             set_item(picked, found, item(indices, final))
             set_item(picked_scores, found, item(scores, final))
+            found += 1
             row = item(rows, item(indices, final))
             set_item(scores, row, -math.inf)
             one, scope = box_at(boxes, row), class_scope(classes, classes, row, scope)
@@ -120,7 +134,7 @@ def _soft(gaussian: bool) -> Callable[..., int]:
                 factor = exp((0.0 - overlap) * overlap / sigma) if gaussian else 1.0 - overlap
                 standing = where(touched, standing * factor, standing)
                 store(scores, at, where(standing > score_threshold, standing, -math.inf))
-        return len(picked)
+        return found
 
     return pick_all
 
@@ -153,11 +167,26 @@ def soft_nms(
     rounds = _rounds(-(-count // WIDE))
     standing = np.full(rounds[-1] + 1, -math.inf, scores.dtype)
     indices, rows = np.zeros(len(standing), np.int32), np.empty(len(scores), np.int32)
-    standing[:count], indices[:count] = scores.take(sources), sources
+    indices[:count] = sources
+    # One class at a time stays in the cache, but only all together can stop at `max_output`.
+    apart = classes is not None and MANY_BOXES < count <= max_output
+    ends = (
+        np.append(np.flatnonzero(np.diff(tree.classes)) + 1, count) if apart else np.array([count])
+    )
     most = min(max_output, count)
     picked, picked_scores = np.empty(most, np.int64), np.empty(most, scores.dtype)
     limits = sigma, 0.0 if gaussian else threshold, score_threshold
     found = _soft(gaussian)[boxes.dtype](
-        *tree, *limits, rounds, standing, indices, rows, picked, picked_scores
+        *tree,
+        *limits,
+        scores.take(sources),
+        ends,
+        rounds,
+        standing,
+        indices,
+        rows,
+        picked,
+        picked_scores,
     )
-    return picked[:found], picked_scores[:found]
+    result = picked[:found], picked_scores[:found]
+    return best_first(boxes, scores, *result, score_threshold) if apart else result

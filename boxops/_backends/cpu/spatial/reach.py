@@ -21,7 +21,7 @@ def reach(x1: Any, y1: Any, x2: Any, y2: Any, area: Any, threshold: Any) -> Any:
     An IoU above t needs more than t of this box's width and of its height in the intersection,
     and areas within a factor t. Rounding is monotonic, so the bounds hold if compared inclusively.
     """
-    share = multiply(threshold, SLACK)
+    share = abs(multiply(threshold, SLACK))  # -0.0 would turn the largest area negative
     least = area * share
     precise = least > PRECISE_AREA
     dx, dy = where(precise, (x2 - x1) * share, 0.0), where(precise, (y2 - y1) * share, 0.0)

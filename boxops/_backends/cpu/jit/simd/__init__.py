@@ -1,4 +1,4 @@
-"""Eight numbers at a time in Numba, or sixteen with the loads of `wide`.
+"""Eight numbers at a time in Numba, or up to sixteen with the loads of `wide`.
 
 LLVM vectorises a scalar loop only when it can prove that this is safe and guesses that it pays.
 Box loops are short, interleaved and full of early exits, so they name their vectors outright.
@@ -12,7 +12,6 @@ from .functions import (
     broadcast,
     cast,
     count_bits,
-    exponent_of,
     float_bits,
     highest_bit,
     lane_numbers,
@@ -21,6 +20,7 @@ from .functions import (
     maximum,
     minimum,
     multiply,
+    rough_log2,
     rounded,
     smallest,
     sqrt,

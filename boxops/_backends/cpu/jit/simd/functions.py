@@ -105,6 +105,18 @@ def exponent_of(emit: Emitter) -> ir.Value:
     return builder.sitofp(exponent, value.type)
 
 
+@primitive(lambda value: value)
+def rough_log2(emit: Emitter) -> ir.Value:
+    """Within 0.1, from the high bits. It never falls as a number rises from 0 to infinity."""
+    builder, (value,), limits = emit.builder, emit.values, np.finfo(emit.result.dtype.name)
+    whole, short = (ir.VectorType(ir.IntType(n), value.type.count) for n in (limits.bits, 32))
+    high = builder.trunc(
+        builder.lshr(builder.bitcast(value, whole), whole(limits.bits - 32)), short
+    )
+    biased = builder.fmul(builder.sitofp(high, value.type), value.type(2.0 ** (limits.nexp - 31)))
+    return builder.fsub(biased, value.type(limits.maxexp - 1.0))
+
+
 @primitive(lambda single, double: double)
 def by_precision(emit: Emitter) -> ir.Value:
     """The first in float32, and the second in float64. The other is never computed."""

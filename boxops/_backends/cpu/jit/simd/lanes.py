@@ -9,9 +9,9 @@ from llvmlite import ir
 from numba import types
 from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
 
-from ..numba_internals import cgutils, processor
+from ..numba_internals import cgutils, has_feature
 
-LANES, WIDE = 8, 16
+LANES = 8
 
 
 class Lanes(types.Type):
@@ -109,7 +109,7 @@ class Emitter:
     def _widened(self, halves: ir.Value) -> ir.Value:
         builder, count = self.builder, halves.type.count
         singles = ir.VectorType(ir.FloatType(), count)
-        if "+f16c" in processor(self.context.codegen())[2]:
+        if has_feature("f16c"):
             return builder.fpext(
                 builder.bitcast(halves, ir.VectorType(ir.HalfType(), count)), singles
             )

@@ -1,12 +1,14 @@
-"""The same operations on sixteen lanes, for kernels whose time goes into arithmetic.
+"""The same operations on `WIDE` lanes, for kernels whose time goes into arithmetic.
 
-Sixteen float32 fill a register of AVX-512. Other processors work through two or four registers.
+Sixteen float32 fill a register of AVX-512. Elsewhere they are slower than eight.
 """
 
+from ..numba_internals import has_feature
 from .functions import broadcaster, numberer
-from .lanes import WIDE
+from .lanes import LANES
 from .memory import Loads
 
+WIDE = 16 if has_feature("avx512f") else LANES
 SHIFT = WIDE.bit_length() - 1
 ALL = (1 << WIDE) - 1  # the `bits` of a mask that is true in every lane
 
