@@ -48,7 +48,7 @@ def warmed(reached, name, known={}):  # noqa: B006
 @pytest.mark.parametrize("function", calls.ALL, ids=lambda each: each.__name__)
 def test_each_function_alone(reached, function, dtype):
     name = NAMES[function.__name__]
-    warm = reached(boxops.warmup, dtype, name)
+    warm = reached(boxops.warmup, dtype, [name] + ["nms"] * (name == "evaluate"))  # see `calls`
     arguments = calls.arguments(function, lambda array: np.asfortranarray(array, dtype))
     assert reached(function, *arguments) - warm == set()
     if "fmt" in calls.names(function) and not name.startswith(("heads", "Resize")):
@@ -91,6 +91,7 @@ def test_other_sizes_and_scenes(reached, random, layout):
             (boxops.weighted_nms, (boxes, scores, 0.5), {}),
             (boxops.overlapping_pairs, (boxes[:500], boxes, 0.5), {}),
             (boxops.overlapping_pairs, (turned[:200], turned, 0.5), rotated),
+            (boxops.match_boxes, (boxes[:400], boxes + 1, 0.25), {}),
             (boxops.dropin.onnx_nms, (boxes[None], scores[None, None], 9, 0.5), {}),
         ):
             warm = warmed(reached, NAMES[function.__name__])

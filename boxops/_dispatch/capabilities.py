@@ -8,6 +8,7 @@ from boxops._formulas.formats import FORMATS
 from boxops._formulas.rotation import ROTATED_FORMATS
 
 UPRIGHT, ANY_FORMAT = tuple(FORMATS), (*FORMATS, *ROTATED_FORMATS)
+WITHOUT_ANGLES = (*UPRIGHT, "xyxyxyxy")
 
 
 @dataclass(frozen=True, eq=False)
@@ -41,8 +42,9 @@ _UPRIGHT_ON_HOST = replace(_ON_HOST, formats=UPRIGHT)
 
 # fmt: off
 _ROWS = {
-    "box_area box_convert box_iou box_ioa Resize.to_input Resize.to_image":
+    "box_area box_convert box_iou box_ioa Resize.to_input Resize.to_image transform_boxes":
         replace(_GEOMETRY, formats=ANY_FORMAT),
+    "normalize_boxes denormalize_boxes": replace(_GEOMETRY, formats=WITHOUT_ANGLES),
     "box_hull": replace(_GEOMETRY, formats=ANY_FORMAT, cuda=False),
     "generalized_box_iou distance_box_iou complete_box_iou generalized_box_iou_loss "
     "distance_box_iou_loss complete_box_iou_loss clip_boxes_to_image encode_boxes decode_boxes "
@@ -57,7 +59,7 @@ _ROWS = {
     "multibox_target": _by_image(_UPRIGHT_SELECTION, labels=3),
     "multibox_detection": _by_image(_SELECTION, cls_probs=3, offset_preds=2),
     "match_max_iou": _by_image(_UPRIGHT_SELECTION, ground_truth=3, crowd=3),
-    "match_atss": _by_image(_UPRIGHT_ON_HOST, ground_truth=3, crowd=3),
+    "match_atss match_fcos": _by_image(_UPRIGHT_ON_HOST, ground_truth=3, crowd=3),
     "match_simota match_task_aligned match_hungarian":
         _by_image(_UPRIGHT_ON_HOST, labels=3, pred_boxes=3, pred_scores=3),
     "match_targets": _by_image(_UPRIGHT_SELECTION, match=2, labels=3),
@@ -65,9 +67,10 @@ _ROWS = {
     "sample_balanced heads.select dropin.non_max_suppression": replace(_SELECTION, batch=True),
     "soft_nms matrix_nms weighted_nms weighted_boxes_fusion": _UPRIGHT_ON_HOST,
     "anchor_coverage": replace(_UPRIGHT_ON_HOST, batch=True),
-    "overlapping_pairs": replace(_ON_HOST, formats=ANY_FORMAT),
+    "overlapping_pairs match_boxes": replace(_ON_HOST, formats=ANY_FORMAT),
     "kmeans_anchors merge_tiles dropin.NMSBoxes dropin.NMSBoxesBatched": _ON_HOST,
-    "dropin.onnx_nms": replace(_ON_HOST, batch=True),
+    "evaluate": replace(_ON_HOST, formats=ANY_FORMAT, batch=True),
+    "dropin.onnx_nms dropin.TaskAlignedAssigner": replace(_ON_HOST, batch=True),
     "heads.yolox heads.yolov8_obb": _head(output=3),
     "heads.yolov5 heads.yolov8 heads.end_to_end": _head(output=3, prototypes=4),
     "heads.yolov5_levels heads.yolov8_levels heads.scrfd heads.yunet":
@@ -84,15 +87,14 @@ CAPABILITIES = {name: row for names, row in _ROWS.items() for name in names.spli
 _HEADS = " ".join(name for name in CAPABILITIES if "heads." in name and name != "heads.select")
 _IN_GRAPHS: dict[str, dict[str, Any]] = {
     f"nms batched_nms {_HEADS}": {"rows": "kept", "traced": True},
-    "soft_nms matrix_nms weighted_nms weighted_boxes_fusion remove_small_boxes overlapping_pairs": {
-        "rows": "kept"
-    },
+    "soft_nms matrix_nms weighted_nms weighted_boxes_fusion remove_small_boxes overlapping_pairs "
+    "match_boxes": {"rows": "kept"},
     "assign_anchor_to_bbox multibox_target multibox_detection match_targets": {
         "rows": "anchors",
         "traced": True,
     },
     "match_max_iou match_atss match_simota match_task_aligned match_hungarian hard_negatives "
-    "sample_balanced": {"rows": "anchors"},
+    "match_fcos sample_balanced": {"rows": "anchors"},
 }
 CAPABILITIES |= {
     name: replace(CAPABILITIES[name], **facts)

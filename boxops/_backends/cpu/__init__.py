@@ -8,6 +8,7 @@ from .assign import assign, targets
 from .assign.atss import atss
 from .assign.blocks import are_objects
 from .assign.encoding import matched_rows
+from .assign.fcos import fcos
 from .assign.hungarian import hungarian
 from .assign.max_iou import max_iou
 from .assign.simota import simota
@@ -33,5 +34,6 @@ from .prototypes import assemble_masks
 from .ranking import rank
 from .screening import are_probabilities, screen, take_rows
 from .spatial.groups import join
+from .spatial.pairing import best_pairs, few_pairs, greedy_pairs
 from .spatial.shapes import shapes_of
 from .spatial.sparse import as_runs, in_row_order, search_pairs
