@@ -8,7 +8,7 @@ import boxops
 
 from . import calls
 from .calls import BOXES, SCORES
-from .libraries import need
+from .libraries import need, needs_numba
 
 each_function = pytest.mark.parametrize("function", calls.DIFFERENTIABLE)
 
@@ -132,10 +132,13 @@ each_loss = pytest.mark.parametrize(
 )
 
 
+@needs_numba
 @each_loss
 @pytest.mark.parametrize("shapes", [[(999, 4)] * 2, [(9, 1, 4), (7, 4)], [(4,)] * 2, [(0, 4)] * 2])
 @pytest.mark.parametrize("eps", [0.0, 0.01])
 def test_the_loss_kernel_has_the_gradients_of_autograd(torch, random, dtype, loss, shapes, eps):
+    if torch.func.grad(lambda x: x.clamp_min(0))(torch.zeros(())):
+        pytest.skip("this torch takes another slope at the edge of a clamp")
     # Small whole numbers give ties, and empty and inverted boxes.
     pair = [torch.tensor(random.integers(0, 5, shape).astype(dtype)) for shape in shapes]
     expected, pull_back = torch.func.vjp(lambda *given: loss(*given, eps=eps), *pair)

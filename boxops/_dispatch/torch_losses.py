@@ -17,8 +17,10 @@ _LOSSES = GIOU.loss, DIOU.loss, CIOU.loss
 class _Loss(torch.autograd.Function):
     @staticmethod
     def forward(ctx: Any, first: Any, second: Any, formula: Any, constants: Any, plain: Any) -> Any:
-        pair = (np.require(each.numpy(force=True), requirements="CA") for each in (first, second))
-        results = NUMPY_ROUTE.backend.map_with_gradients(formula, *pair, constants)
+        boxes, targets = (
+            np.require(x.numpy(force=True), None, ["C", "A"]) for x in (first, second)
+        )
+        results = NUMPY_ROUTE.backend.map_with_gradients(formula, boxes, targets, constants)
         losses, *gradients = map(torch.from_numpy, results)
         ctx.save_for_backward(first, second, *gradients)
         ctx.plain = plain

@@ -10,11 +10,11 @@ from boxops import dropin, multibox
 from boxops._backends.protocol import Screen
 from boxops._dispatch import NUMPY_ROUTE
 from boxops._dispatch.capabilities import ANY_FORMAT, UPRIGHT
-from boxops._formulas import basics, coding, warps
+from boxops._formulas import basics, coding, overlap, warps
 from boxops._formulas.formats import CONVERSIONS
 from boxops.anchors import fitting, grids
 from boxops.assign import by_anchor, by_prediction, targets
-from boxops.boxes import formats, geometry, iou, losses, pairing, sparse
+from boxops.boxes import formats, geometry, iou, pairing, sparse
 from boxops.coding import distances
 from boxops.detections import Detections
 from boxops.suppression import greedy, soft, weighted
@@ -61,6 +61,11 @@ def _overlap(s: Sample, measure: Any, fmts: Any = ("xyxy",)) -> None:
         measure(boxes[:1], boxes, fmt=fmt)
         measure(boxes, boxes[:1], fmt=fmt)
         measure(boxes, boxes, fmt=fmt, aligned=True)
+
+
+def _loss(s: Sample, measure: overlap.Measure) -> None:
+    s.backend.map_boxes(measure.loss, (s.boxes, s.boxes), (0.0,), s.scores.shape)
+    s.backend.map_with_gradients(measure.loss, s.boxes, s.boxes, (0.0,))
 
 
 def _nms(s: Sample, metric: Any, fmts: Any = ("xyxy",)) -> None:
@@ -191,9 +196,9 @@ _TABLE: dict[Callable[[Sample], Any], str] = {
     _with(_overlap, iou.generalized_box_iou): "generalized_box_iou match_hungarian",
     _with(_overlap, iou.distance_box_iou): "distance_box_iou",
     _with(_overlap, iou.complete_box_iou): "complete_box_iou dropin.TaskAlignedAssigner",
-    (lambda s: losses.generalized_box_iou_loss(s.boxes, s.boxes)): "generalized_box_iou_loss",
-    (lambda s: losses.distance_box_iou_loss(s.boxes, s.boxes)): "distance_box_iou_loss",
-    (lambda s: losses.complete_box_iou_loss(s.boxes, s.boxes)): "complete_box_iou_loss",
+    _with(_loss, overlap.GIOU): "generalized_box_iou_loss",
+    _with(_loss, overlap.DIOU): "distance_box_iou_loss",
+    _with(_loss, overlap.CIOU): "complete_box_iou_loss",
     _with(_in_each_format, lambda x, fmt: multibox.assign_anchor_to_bbox(x[:1], x, fmt=fmt)):
         "assign_anchor_to_bbox",
     _with(_in_each_format, lambda x, fmt: sparse.overlapping_pairs(x, x, fmt=fmt)):

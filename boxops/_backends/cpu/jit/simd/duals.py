@@ -1,7 +1,7 @@
 """Derivatives of the formulas, by dual numbers.
 
 While a kernel is compiled, the formula runs as plain Python on `_Dual` values. Their operators
-write the instructions for each value and for its partial derivatives. At a kink these are torch's.
+write the instructions for each value and for its partial derivatives.
 """
 
 import functools
@@ -13,6 +13,7 @@ from typing import Any
 from llvmlite import ir
 from numba import types
 
+from boxops._formulas import basics
 from boxops._formulas.binding import Formula, bind
 
 from ..numba_internals import cgutils
@@ -84,10 +85,14 @@ def _where(condition: ir.Value, yes: Any, no: Any) -> _Dual:
     return yes.joined(no, value, functools.partial(_where, condition))
 
 
-def _extreme(beats: Callable[[Any, Any], Any], first: _Dual, second: _Dual) -> _Dual:
+def _extreme(beats: Callable[[Any, Any], Any], first: Any, second: _Dual) -> _Dual:
+    """Two values that tie share the derivative. A tie with a constant has none, as in torch."""
+    share, first = 0.5 * isinstance(first, _Dual), second.lift(first)
     wins, ties = beats(first, second), first == second
     value = first.builder.select(wins, first.value, second.value)
-    return first.joined(second, value, lambda a, b: _where(ties, (a + b) * 0.5, _where(wins, a, b)))
+    return first.joined(
+        second, value, lambda a, b: _where(ties, (a + b) * share, _where(wins, a, b))
+    )
 
 
 _FUNCTIONS = SimpleNamespace(
@@ -101,6 +106,10 @@ _FUNCTIONS = SimpleNamespace(
         double if double.value.type.element == ir.DoubleType() else single
     ),
 )
+_CLAMPS = {
+    basics.at_least: lambda value, low: _extreme(operator.gt, low, value),
+    basics.at_most: lambda value, high: _extreme(operator.lt, high, value),
+}
 
 
 def differentiated(formula: Formula) -> Any:
@@ -108,7 +117,7 @@ def differentiated(formula: Formula) -> Any:
 
     It gives the formula's value, followed by its derivative by each of the lanes.
     """
-    compute = bind(_FUNCTIONS, lambda copy: copy, {})[formula.index]
+    compute = bind(_FUNCTIONS, lambda copy: copy, _CLAMPS)[formula.index]
 
     @primitive(lambda inputs, constants: types.UniTuple(inputs.dtype, len(inputs) + 1))
     def value_and_partials(emit: Emitter) -> ir.Value:
