@@ -84,7 +84,7 @@ def test_classes_and_limits_at_every_edge_of_the_kernels(xp, random, count):
 
 @pytest.mark.slow
 @pytest.mark.parametrize(
-    "count", [2048, 2049, 16_385, sorted_packs.MAX_BOXES, sorted_packs.MAX_BOXES + 1]
+    "count", [2048, 2049, 16_385, 20_001, sorted_packs.MAX_BOXES, sorted_packs.MAX_BOXES + 1]
 )
 @pytest.mark.parametrize("ids", [[0], [7] * 30 + [-5, 2**40], range(4)])
 def test_large_inputs_equal_brute_force(random, count, ids):

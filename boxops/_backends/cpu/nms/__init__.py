@@ -24,6 +24,7 @@ from . import indexed, prefilter, scan, tree
 
 INDEX = np.dtype(np.int64)
 
+MAX_MIXED_BOXES = 20_000  # of several classes; more are quicker in batches that fit the cache
 CLASS_BATCH = 2048  # the boxes of small classes go through `indexed` about this many at a time
 FIRST_ROUND = (
     8  # with a max_output, try this many candidates for each wanted box before trying more
@@ -80,7 +81,8 @@ def _survivors(
     """The first `max_output` of the ranked candidates that nothing suppresses."""
     if len(order) <= CLASS_BATCH and shapes.rotated:
         return tree.survivors(shapes, order, classes, metric, threshold)[:max_output]
-    if len(order) <= sorted_packs.MAX_BOXES and not shapes.rotated:
+    most = MAX_MIXED_BOXES if len(classes) else sorted_packs.MAX_BOXES
+    if len(order) <= most and not shapes.rotated:
         kept = indexed.survivors(shapes.hulls, order, classes, metric, threshold, max_output)
         if kept is not None:
             return kept

@@ -29,6 +29,7 @@ from ..jit.compiler import (
 )
 from ..jit.simd import (
     LANES,
+    bits,
     cast,
     highest_bit,
     item,
@@ -52,6 +53,7 @@ from .reach import reach
 
 MAX_BOXES = 80 * 1024
 MAX_WORDS = MAX_BOXES // WIDE // 64  # of a bit set
+LONG_SET = 32  # words, above which skipping the empty ones is worth a mispredicted branch
 SIZES = 8  # at most, each for two or more octaves of area
 BINS = 128
 BUCKETS = 256  # classes share these by a hash
@@ -275,6 +277,8 @@ def list_reach(index: Any, padded: int, place: int, firsts: Any, found: Any, lis
         fit = load(sets, own + word)
         for kind in range(6):
             fit = fit & load(sets, item(room, at + kind * WIDE) + word)
+        if words > LONG_SET and not bits(fit != 0):
+            continue
         store(fits, 0, fit)
         for lane in range(min(words - word, LANES)):
             set_item(firsts, listed, 64 * (word + lane))
