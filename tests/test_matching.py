@@ -26,6 +26,7 @@ def scene(random, layout, anchor_count, object_count, dtype):
 
 @given(samples.objects_and_anchors(), st.data())
 def test_equals_brute_force(xp, pair, data):
+    xp.needs_normal_areas(*pair)
     thresholds = samples.thresholds_at(reference.iou(*pair))
     threshold = data.draw(thresholds, label="threshold")
     min_iou = data.draw(st.just(0) | thresholds, label="min_iou")
@@ -44,6 +45,7 @@ def test_at_every_edge_of_the_kernels(random, layout, anchor_count, object_count
 @samples.seeded(layout=samples.LAYOUTS, repeats=4)
 def test_every_library_gives_the_same(xp, random, layout):
     objects, anchors = scene(random, layout, 100, 9, np.float32)
+    xp.needs_normal_areas(objects, anchors)
     result = xp.call(assign, objects, anchors[None], "cpu")
     assert result.dtype == np.int64
     assert result.tolist() == reference.assign(objects, anchors)

@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from boxops._backends.protocol import THINNEST
 from boxops._backends.validation import result_shape
 from boxops._dispatch import Route
 from boxops._dispatch.annotations import Array
@@ -16,7 +17,7 @@ from boxops.suppression.greedy import fixed_shape_error
 from .levels import Levels
 from .options import Settings
 from .outputs import Output
-from .pipeline import THINNEST, Passing
+from .pipeline import Passing
 from .scores import Scoring, class_columns, exact_scores
 
 
