@@ -4,14 +4,15 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import boxops
-from boxops._backends.cpu.nms import NO_CLASSES, bitsets, prefilter, scan, tree
+from boxops._backends.cpu.nms import NO_CLASSES, indexed, prefilter, scan, tree
+from boxops._backends.cpu.spatial import sorted_packs
 from boxops._backends.cpu.spatial.shapes import shapes_of
 
 from . import reference, samples
 from .libraries import needs_numba
 
 # Each side of every size at which a kernel, a table or the depth of the tree changes.
-EDGES = [8, 64, scan.MAX_BOXES, 512, 1024]
+EDGES = [8, 16, 64, scan.MAX_BOXES, 512, 1024]
 SIZES = [1, 2, *(edge + step for edge in EDGES for step in (-1, 0, 1))]
 
 
@@ -32,9 +33,8 @@ def check_every_algorithm(boxes, scores, threshold, metric):
     order = np.argsort(-scores, kind="stable")
     by_tree = tree.survivors(shapes_of(boxes, "xyxy"), order, NO_CLASSES, metric, threshold)
     assert by_tree.tolist() == expected
-    if metric == "iou":
-        sifted = bitsets.survivors(boxes, order, NO_CLASSES, metric, threshold, len(boxes))
-        assert sifted is None or sifted.tolist() == expected
+    by_index = indexed.survivors(boxes, order, NO_CLASSES, metric, threshold, len(boxes))
+    assert by_index is None or by_index.tolist() == expected
 
 
 @pytest.mark.parametrize("metric", ["iou", "diou", "ios"])
@@ -84,7 +84,9 @@ def test_classes_and_limits_at_every_edge_of_the_kernels(xp, random, count):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("count", [4096, 4097, bitsets.MAX_BOXES, bitsets.MAX_BOXES + 1])
+@pytest.mark.parametrize(
+    "count", [2048, 2049, 16_385, 20_001, sorted_packs.MAX_BOXES, sorted_packs.MAX_BOXES + 1]
+)
 @pytest.mark.parametrize("ids", [[0], [7] * 30 + [-5, 2**40], range(4)])
 def test_large_inputs_equal_brute_force(random, count, ids):
     boxes, classes = samples.boxes(random, count, extent=60), random.choice(ids, count)
@@ -178,3 +180,9 @@ def test_bad_rows_are_named(xp, random, count, fault):
         xp.call(boxops.nms, boxes, scores, 0.5)
     with pytest.raises(ValueError, match=r"idxs\[0\]"):
         xp.call(boxops.batched_nms, boxes, np.ones(count), np.full(count, fault), 0.5)
+
+
+@pytest.mark.parametrize("count", [100, 1000])
+def test_a_threshold_of_minus_zero(random, count):
+    boxes, scores = samples.boxes(random, count), random.random(count)
+    assert boxops.nms(boxes, scores, -0.0).tolist() == reference.nms(boxes, scores, 0.0)
