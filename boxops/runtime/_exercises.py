@@ -154,7 +154,9 @@ _TABLE: dict[Callable[[Sample], Any], str] = {
     _with(_nms, "ios"): "nms batched_nms",
     _with(_nms, "iou", _ROTATED): _ROTATED_NMS,
     _with(_nms, "ios", _ROTATED): "nms batched_nms",
-    _with(_screening, False): "heads multibox_detection",
+    _with(_screening, False):
+        f"{_OF_DISTANCES} yolov5 yolov5_levels yolov8 yolov8_obb end_to_end ssd retinanet detr "
+        "rtdetr blazeface yunet select dropin.non_max_suppression multibox_detection",
     _with(_screening, True): "yolox yolov5 yolov5_levels fcos select",
     _with(_screening, True, True): "ssd detr select",
     (lambda s: s.backend.converted(np.ones(1, "e"), np.dtype("f"))):
