@@ -8,7 +8,7 @@ import boxops
 
 from . import calls
 from .calls import BOXES, SCORES
-from .libraries import need
+from .libraries import need, needs_numba
 
 each_function = pytest.mark.parametrize("function", calls.DIFFERENTIABLE)
 
@@ -94,7 +94,7 @@ def test_anchors_can_be_traced(torch):
 def test_selection_needs_values(torch):
     jax = need("jax")
     with pytest.raises(TypeError, match=r"boxes has no values under jax\.jit"):
-        jax.jit(lambda *given: boxops.nms(*given, 0.5))(BOXES, SCORES)
+        jax.jit(boxops.matrix_nms)(BOXES, SCORES)
     with pytest.raises(TypeError, match=r"boxes has no values under torch\.export"):
         boxops.remove_small_boxes(torch.ones(2, 4, device="meta"), 1)
     with pytest.raises(TypeError, match="boxes has no values under torch"):
@@ -124,3 +124,41 @@ def test_the_losses_turn_inverted_predictions_round(torch, kind):
         loss(boxes, target, "sum").backward()
         optimizer.step()
     assert (boxes - target).abs().max() < 0.02
+
+
+each_loss = pytest.mark.parametrize(
+    "loss",
+    [boxops.generalized_box_iou_loss, boxops.distance_box_iou_loss, boxops.complete_box_iou_loss],
+)
+
+
+@needs_numba
+@each_loss
+@pytest.mark.parametrize("shapes", [[(999, 4)] * 2, [(9, 1, 4), (7, 4)], [(4,)] * 2, [(0, 4)] * 2])
+@pytest.mark.parametrize("eps", [0.0, 0.01])
+def test_the_loss_kernel_has_the_gradients_of_autograd(torch, random, dtype, loss, shapes, eps):
+    if torch.func.grad(lambda x: x.clamp_min(0))(torch.zeros(())):
+        pytest.skip("this torch takes another slope at the edge of a clamp")
+    # Small whole numbers give ties, and empty and inverted boxes.
+    pair = [torch.tensor(random.integers(0, 5, shape).astype(dtype)) for shape in shapes]
+    expected, pull_back = torch.func.vjp(lambda *given: loss(*given, eps=eps), *pair)
+    weights = torch.tensor(random.random(expected.shape).astype(dtype))
+    found = loss(*(each.requires_grad_() for each in pair), eps=eps)
+    assert type(found.grad_fn).__name__ == "_LossBackward"
+    tolerance = 100 * np.finfo(dtype).eps
+    assert_allclose(found.detach(), expected, atol=tolerance)
+    gradients = torch.autograd.grad(found, pair, weights)
+    for gradient, plain in zip(gradients, pull_back(weights), strict=True):
+        assert_allclose(gradient, plain.detach(), atol=tolerance)
+
+
+@each_loss
+def test_the_losses_have_second_derivatives(torch, loss):
+    call, arrays = smooth_case(loss)
+    boxes, targets = map(torch.tensor, arrays)
+
+    def total(boxes):
+        return call(boxes, targets).square().sum()
+
+    expected = torch.func.jacrev(torch.func.grad(total))(boxes)
+    assert_allclose(torch.autograd.functional.hessian(total, boxes), expected, atol=1e-9)

@@ -17,6 +17,7 @@ from .conversion import converted
 from .filters import hard_negatives, large_enough
 from .geometry.clustering import refine_shapes
 from .geometry.distances import cells, distribution_mean, distribution_of
+from .geometry.gradients import map_with_gradients
 from .geometry.grid import anchor_grid
 from .geometry.masks import mask_bounds
 from .geometry.pairwise import pairwise
@@ -24,10 +25,11 @@ from .geometry.rotated import rotated_overlap
 from .geometry.rowwise import map_boxes, map_rotated
 from .nms import nms, padded_nms
 from .nms.adaptive import adaptive_nms
-from .nms.decay import matrix_decay, soft_nms
+from .nms.matrix import matrix_decay
 from .nms.merging import fuse, kept_means
 from .nms.multibox import detections
 from .nms.per_class import nms_per_class
+from .nms.soft import soft_nms
 from .prototypes import assemble_masks
 from .ranking import rank
 from .screening import are_probabilities, screen, take_rows
