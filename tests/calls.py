@@ -141,7 +141,7 @@ def _levels(function, counts, call):
 def _end_to_end(rows, maps):
     given = heads.Quantized(rows, 1, 0), heads.Quantized(maps, 1, 0)
     found = heads.end_to_end(given[0], prototypes=given[1])
-    return found.boxes, found.labels, found.extras + found.masks.areas.tolist()[0]
+    return found.boxes, found.labels, found.extras + sum(found.masks.areas.tolist()[:1])
 
 
 def _select(scores, boxes):

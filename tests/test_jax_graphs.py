@@ -8,6 +8,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 import boxops
 from boxops import heads
+from boxops._dispatch.capabilities import CAPABILITIES
 
 from . import calls, head_samples, samples
 from .head_samples import FAMILIES, SIZE, assert_same
@@ -122,16 +123,16 @@ def test_targets_under_jit(jax, random, scene, threshold):
     assert_allclose(ours[0], expected[0], rtol=1e-4, atol=1e-4)
 
 
-RECIPE = boxops.assign_anchor_to_bbox, boxops.multibox_detection, boxops.multibox_target
-CALLING_BACK = [f for f in calls.ALL if f.__name__.startswith("match_") or "hard" in f.__name__]
+BY_ANCHOR = [name for name, row in CAPABILITIES.items() if row.rows == "anchors"]
 
 
 def single(value):
     return value.astype("f") if isinstance(value, np.ndarray) else value
 
 
-@pytest.mark.parametrize("function", [*RECIPE, *CALLING_BACK], ids=lambda each: each.__name__)
-def test_functions_of_anchors_under_jit_vmap_and_grad(jax, function):
+@pytest.mark.parametrize("name", sorted({*BY_ANCHOR} - {"sample_balanced"}))
+def test_functions_of_anchors_under_jit_vmap_and_grad(jax, name):
+    function = getattr(boxops, name)
     arguments = calls.arguments(function, single)
     arrays = [each for each in arguments if isinstance(each, np.ndarray)]
 
@@ -142,7 +143,7 @@ def test_functions_of_anchors_under_jit_vmap_and_grad(jax, function):
         return arrays[0].sum() + sum(each.sum() for each in jax.tree.leaves(call(*arrays)))
 
     expected, twice = call(*arrays), [np.stack([each, each]) for each in arrays]
-    if function in (*RECIPE, boxops.match_targets):
+    if CAPABILITIES[name].traced:
         array_operations(jax, call, *arrays)
     second = jax.tree.map(lambda each: each[1], jax.jit(jax.vmap(call))(*twice))
     for ours in jax.jit(call)(*arrays), second:
