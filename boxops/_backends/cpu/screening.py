@@ -249,7 +249,8 @@ def screen(scores: Any, extra: Any, rule: Screen) -> Any:
     def screen_images(start: int, stop: int) -> list[Any]:
         return [_screen_image(kernel, scores, extra, at, rule, real) for at in range(start, stop)]
 
-    shares = workers.split(screen_images, images, scores.size / 8)
+    skips_rows = combines and not (rule.subtracts or by_column)  # those of low objectness
+    shares = workers.split(screen_images, images, images * count if skips_rows else scores.size / 8)
     parts: list[Any] = [([], np.empty(0, np.int64), np.empty(0, np.int64), np.empty(0, real))]
     parts += [part for share in shares for part in share]
     if None in parts:
