@@ -92,3 +92,9 @@ def test_bad_rows_are_named(xp):
         xp.call(assign, sound + np.inf, sound)
     with pytest.raises(ValueError, match=r"anchors\[0\].*finite"):
         xp.call(assign, sound, sound + np.nan)
+
+
+def test_the_smallest_threshold_is_not_zero(xp):
+    apart = np.float32([[0, 0, 1, 1]]), np.float32([[0, 1, 1, 2]])
+    assert xp.call(assign, *apart, None, 1e-45).tolist() == [-1]
+    assert xp.call(boxops.match_max_iou, *apart, 1e-45, 1e-45)[0].tolist() == [-1]

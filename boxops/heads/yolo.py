@@ -258,7 +258,7 @@ def yolov8(
             evidence.check_input_size(head, settings, strides, (1,))
         found = passing(route, settings, _CLASSES, head.columns(4, end))
         is_open = num_classes is None and found.sees_values
-        if is_open and len(found.rows) * 32 > found.row_count * len(head.values) > 64:
+        if is_open and len(found.rows) * 16 > found.row_count * len(head.values) > 64:
             _refuse_other_columns_as_classes(head.columns(0, end).sample(route))
         return finish_rows(found, head, None, end, keypoint_size, normalized, masks)
 

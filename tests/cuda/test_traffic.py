@@ -28,9 +28,9 @@ def test_nms_waits_once(cuda, driver, random):
 
 @pytest.mark.parametrize("images", [1, 8, 30])
 def test_a_heads_launches_do_not_grow_with_the_batch(cuda, driver, random, images):
-    output = cuda.asarray(dense_output(random, range(40, 40 + images), 336).astype(np.float32))
+    output = cuda.asarray(dense_output(random, range(40, 40 + images), 1344).astype(np.float32))
     assert launches_and_waits(driver, boxops.heads.yolov8, output) == (9, 2)
-    mapped = {"resize": boxops.Resize((50, 70), 128, "center"), "normalized": False}
+    mapped = {"resize": boxops.Resize((50, 70), 256, "center"), "normalized": False}
     assert launches_and_waits(driver, boxops.heads.yolov8, output, **mapped) == (11, 2)
 
 

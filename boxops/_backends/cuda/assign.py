@@ -240,14 +240,20 @@ def _best_pairs(anchors: Any, objects: Any, threshold: float, min_iou: float) ->
     )
 
 
+def _reachable(threshold: float, dtype: Any) -> float:
+    """CUDA takes a subnormal threshold for 0, which boxes that lie apart would reach."""
+    return max(threshold, float(np.finfo(dtype).tiny)) if dtype.type(threshold) else 0.0
+
+
 def _match(anchors: Any, objects: Any, threshold: float, min_iou: float) -> tuple[Any, Any]:
-    found = _best_pairs(anchors, objects, threshold, min_iou)
+    found = _best_pairs(anchors, objects, _reachable(threshold, anchors.dtype), min_iou)
     _force_pairs(anchors.dtype)(len(objects) * BLOCK, *found.scene, *found.claims, found.matches)
     return found.matches, found.status
 
 
 def max_iou(anchors: Any, objects: Any, high: float, low: float, low_quality: bool) -> Any:
     found = _best_pairs(anchors, objects, 0.0, 0.0)
+    high, low = (_reachable(each, anchors.dtype) for each in (high, low))
     rule = high, low, objects.shape[1] * low_quality
     launch = _apply_thresholds(anchors.dtype)
     launch(found.matches.size, *found.scene, *rule, found.fits, found.quality, found.matches)
