@@ -7,9 +7,11 @@ from typing import Any
 
 import torch
 
+from boxops._backends.validation import MAX_BOXES
 from boxops._dispatch import checks, shape_error
 from boxops._dispatch.capabilities import UPRIGHT
 from boxops.boxes.formats import box_convert
+from boxops.suppression.greedy import padded_length
 
 
 def translated(name: str, function: Callable[..., Any], arguments: Any, keywords: Any) -> Any:
@@ -35,9 +37,7 @@ def _nms(
         raise TypeError("ONNX's NonMaxSuppression has only float32; convert boxes and scores")
     if boxes.ndim != 2:
         raise shape_error("boxes in ONNX", "(N, 4)", boxes.shape)
-    if padded and max_output is None:
-        raise TypeError("padded=True needs max_output, the number of indices to give")
-    most = 2**31 - 1 if max_output is None else checks.count("max_output", max_output)
+    most = MAX_BOXES if max_output is None and not padded else padded_length(max_output)
 
     # ONNX would turn an inverted box around, where here it is empty.
     corners, scores = box_convert(boxes.float(), fmt, "xyxy"), scores.float()

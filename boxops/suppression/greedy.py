@@ -227,9 +227,7 @@ def _padded(
     max_output: int | None,
     *shapes: str,
 ) -> Array:
-    if max_output is None:
-        raise TypeError("padded=True needs max_output, the number of indices to give")
-    leading, most = tuple(boxes.shape[:-1]), checks.count("max_output", max_output)
+    leading, most = tuple(boxes.shape[:-1]), padded_length(max_output)
     for name, each in ("scores", scores), ("idxs", classes):
         if each is not None and tuple(each.shape) != leading:
             raise shape_error(name, f"{leading}, to go with boxes", each.shape)
@@ -237,6 +235,12 @@ def _padded(
     batch = [x if x is None or boxes.ndim == 3 else x[None] for x in (boxes, scores, classes)]
     kept = route.backend.padded_nms(batch[0], batch[1], batch[2], threshold, least, most, *shapes)
     return kept if kept is None or boxes.ndim == 3 else kept[0]
+
+
+def padded_length(max_output: int | None) -> int:
+    if max_output is None:
+        raise TypeError("padded=True needs max_output, the number of indices to give")
+    return checks.count("max_output", max_output)
 
 
 def fixed_shape_error(limit: str) -> TypeError:
