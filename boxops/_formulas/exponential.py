@@ -12,8 +12,9 @@ from .binding import V, vectorized, xp
 LN2_HIGH = 0.693145751953125  # so few bits that its multiples are exact in float32
 LN2_LOW = 1.4286068203094173e-06
 LOG2_E = 1 / math.log(2)
-TAYLOR = tuple(1 / math.factorial(n) for n in range(14))  # enough terms for float64
-MAX_EXPONENT = 800.0  # past this the result is 0 or infinite in float64 too
+# Doubled, as the power of two is halved: the largest results have an exponent that it lacks.
+TAYLOR = tuple(2 / math.factorial(n) for n in range(14))  # enough terms for float64
+SINGLE_RANGE, DOUBLE_RANGE = (-87.5, 89.5), (-708.5, 710.5)  # whose ends give 0 and infinity
 
 
 @vectorized
@@ -24,12 +25,14 @@ def horner(r: V, rest: V, c3: V, c2: V, c1: V, c0: V) -> V:
 
 @vectorized
 def exp(x: V) -> V:
-    x = within(x, -MAX_EXPONENT, MAX_EXPONENT)
+    single = within(x, SINGLE_RANGE[0], SINGLE_RANGE[1])
+    double = within(x, DOUBLE_RANGE[0], DOUBLE_RANGE[1])
+    x = xp.by_precision(single, double)
     doublings = xp.floor(xp.multiply(x, LOG2_E) + 0.5)
-    r = x - xp.multiply(doublings, LN2_HIGH) - xp.multiply(doublings, LN2_LOW)
+    r = x + xp.multiply(doublings, -LN2_HIGH) + xp.multiply(doublings, -LN2_LOW)
     series = xp.multiply(r, TAYLOR[13]) + TAYLOR[12]
     series = horner(r, series, TAYLOR[11], TAYLOR[10], TAYLOR[9], TAYLOR[8])
     series = xp.by_precision(TAYLOR[8], series)
     series = horner(r, series, TAYLOR[7], TAYLOR[6], TAYLOR[5], TAYLOR[4])
     series = horner(r, series, TAYLOR[3], TAYLOR[2], TAYLOR[1], TAYLOR[0])
-    return (series + series) * xp.power_of_two(doublings - 1.0)
+    return series * xp.power_of_two(doublings - 1.0)

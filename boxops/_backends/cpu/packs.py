@@ -1,6 +1,8 @@
-"""Packs: `WIDE` boxes stored as one vector for each corner coordinate and one for a per_box."""
+"""Packs: `WIDE` boxes stored as one vector for each corner coordinate, and one such as areas."""
 
 from typing import Any
+
+import numpy as np
 
 from boxops._formulas import basics, labels, overlap
 
@@ -9,8 +11,15 @@ from .jit.simd import bits, broadcast, item, load_boxes, store
 from .jit.simd.wide import SHIFT, WIDE, load
 
 PACK = 5 * WIDE
+LINE_ROOM = 16
 
 area, iou, in_range = jitted(basics.area), jitted(overlap.iou), jitted(labels.in_range)
+
+
+@inlined
+def line_start(room: Any) -> int:
+    """The first element on a cache line, below `LINE_ROOM`. Vectors from there straddle none."""
+    return (-np.int64(room.ctypes.data) & 63) // room.itemsize
 
 
 @inlined
@@ -43,7 +52,7 @@ def packed_at(box: int) -> int:
 
 @inlined
 def packed_box(packs: Any, box: int) -> Any:
-    """The corners and the per_box of one box, as scalars."""
+    """The corners and the fifth number of one box, as scalars."""
     at = packed_at(box)
     return (
         item(packs, at),

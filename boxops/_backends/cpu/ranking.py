@@ -1,5 +1,6 @@
 """Stable ordering through NumPy's fast unstable sort, with the index in each key's low bits."""
 
+import functools
 from typing import Any
 
 import numpy as np
@@ -15,6 +16,9 @@ FEW_CLASS_IDS = 512  # for which a stable sort takes less time than making keys
 
 def index_mask(count: int) -> int:
     return (1 << count.bit_length()) - 1
+
+
+_as_array = functools.cache(np.asarray)  # converting an int takes a ufunc longer than 600 keys
 
 
 @inlined
@@ -72,7 +76,7 @@ def rank(boxes: Any, scores: Any, score_threshold: float) -> Any:
     order = keys[:count]
     order.sort()
     if scores.itemsize == 4 and mask < 2**29:  # a float32 leaves 29 bits of a float64 unused
-        order &= mask
+        np.bitwise_and(order, _as_array(mask), order)
     elif _strip_keys[scores.dtype](scores, mask, order):
         order = order[np.argsort(-scores[order], kind="stable")]  # quick, being nearly sorted
     return order

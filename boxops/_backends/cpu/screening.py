@@ -38,13 +38,18 @@ from .jit.simd import (
     lowest_bit,
     maximum,
     minimum,
+    prefetch,
     set_item,
     stack_array,
     store,
     where,
+    wide,
 )
+from .jit.simd.wide import ALL, WIDE
 
 BYTE_BLOCK = 2048
+BLOCK = 512  # rows whose running best stays in the first cache
+ROWS_AHEAD = 12
 GROUP = 4  # columns read together, for one update of the running best
 FLOAT32, FLOAT64, INT32, INT64 = map(np.dtype, ("float32", "float64", "int32", "int64"))
 _NO_IMAGES = np.empty(0, INT64)
@@ -82,32 +87,43 @@ def _label_in_row(scores: Any, at: int, step: int, classes: int, best: Any) -> i
 
 
 @inlined
+def _load_scores(scores: Any, at: int, ahead: int, like: Any) -> Any:
+    prefetch(scores, at + ahead)
+    return wide.broadcast(like, wide.load(scores, at))
+
+
+@inlined
 def _best_in_columns(
     scores: Any, at: int, step: int, classes: int, low: Any, bests: Any, groups: Any
 ) -> bool:
-    """For `LANES` or more adjacent rows, find the best score and the group of columns that has it.
+    """For `WIDE` or more adjacent rows, find the best score and the group of columns that has it.
 
     Tells whether all scores are valid.
     """
-    last = len(bests) - LANES
+    last = len(bests) - WIDE
     for row in range(len(bests)):
         set_item(bests, row, -math.inf)
         set_item(groups, row, 0)
-    valid = broadcast(low, 0.0) == 0.0
-    for group in range(0, classes, GROUP):
-        a, b = at + group * step, at + min(group + 1, classes - 1) * step
-        c, d = at + min(group + 2, classes - 1) * step, at + min(group + 3, classes - 1) * step
-        for start in range(0, len(bests), LANES):
-            row = min(start, last)
-            w, x = broadcast(low, load(scores, a + row)), broadcast(low, load(scores, b + row))
-            y, z = broadcast(low, load(scores, c + row)), broadcast(low, load(scores, d + row))
-            valid = valid & ((w >= low) & (x >= low)) & ((y >= low) & (z >= low))
-            top, best = maximum(maximum(w, x), maximum(y, z)), load(bests, row)
-            # As a plain `where` this becomes a masked store, which is slow on AMD processors.
-            raised = where(top > best, broadcast(groups, group), 0)
-            store(groups, row, maximum(raised, load(groups, row)))
-            store(bests, row, maximum(top, best))
-    return bits(valid) == 255
+    valid = wide.broadcast(low, 0.0) == 0.0
+    for block in range(0, len(bests), BLOCK):
+        for group in range(0, classes, GROUP):
+            a, b = at + group * step, at + min(group + 1, classes - 1) * step
+            c, d = at + min(group + 2, classes - 1) * step, at + min(group + 3, classes - 1) * step
+            # The processor cannot foresee the jump to the next group, or to the next block.
+            ahead = GROUP * step if group + GROUP < classes else BLOCK - group * step
+            for start in range(block, min(block + BLOCK, len(bests)), WIDE):
+                row = min(start, last)
+                w = _load_scores(scores, a + row, ahead, low)
+                x = _load_scores(scores, b + row, ahead, low)
+                y = _load_scores(scores, c + row, ahead, low)
+                z = _load_scores(scores, d + row, ahead, low)
+                valid = valid & ((w >= low) & (x >= low)) & ((y >= low) & (z >= low))
+                top, best = maximum(maximum(w, x), maximum(y, z)), wide.load(bests, row)
+                # As a plain `where` this becomes a masked store, which is slow on AMD processors.
+                raised = where(top > best, wide.broadcast(groups, group), 0)
+                store(groups, row, maximum(raised, wide.load(groups, row)))
+                store(bests, row, maximum(top, best))
+    return bits(valid) == ALL
 
 
 @inlined
@@ -196,6 +212,10 @@ def _screen(
         for place in range(possible):
             row = item(rows, place)
             at = start + row * row_step
+            if not by_column and step == 1:
+                coming = start + item(rows, min(place + ROWS_AHEAD, possible - 1)) * row_step
+                for line in range(0, classes, 64 // size):
+                    prefetch(scores, coming + line)
             best = (
                 item(values, row)
                 if by_column
@@ -240,7 +260,7 @@ def screen(scores: Any, extra: Any, rule: Screen) -> Any:
     """
     images, count, _ = scores.shape
     real = FLOAT64 if scores.dtype.char == "d" else FLOAT32
-    by_column = scores.strides[1] == scores.itemsize and count >= LANES
+    by_column = scores.strides[1] == scores.itemsize and count >= WIDE
     combines = extra is not None
     kernel = _screen(by_column, scores.itemsize == 1, combines, rule.subtracts)[real, scores.dtype]
     if images == 1:
@@ -250,7 +270,9 @@ def screen(scores: Any, extra: Any, rule: Screen) -> Any:
         return [_screen_image(kernel, scores, extra, at, rule, real) for at in range(start, stop)]
 
     skips_rows = combines and not (rule.subtracts or by_column)  # those of low objectness
-    shares = workers.split(screen_images, images, images * count if skips_rows else scores.size / 8)
+    shares = workers.split(
+        screen_images, images, 3 * images * count if skips_rows else scores.size / 8
+    )
     parts: list[Any] = [([], np.empty(0, np.int64), np.empty(0, np.int64), np.empty(0, real))]
     parts += [part for share in shares for part in share]
     if None in parts:

@@ -8,9 +8,19 @@ import numpy as np
 from boxops._backends.threadpool import workers
 from boxops._formulas import basics, exponential
 
-from ..jit.compiler import OutReals, OutRows, Real, Reals, Rows, UncheckedKernel, inlined, jitted
+from ..jit.compiler import (
+    FusingKernel,
+    OutReals,
+    OutRows,
+    Real,
+    Reals,
+    Rows,
+    UncheckedKernel,
+    jitted,
+)
 from ..jit.simd import (
     LANES,
+    bits,
     broadcast,
     item,
     load_part,
@@ -22,9 +32,13 @@ from ..jit.simd import (
     store_rows,
     wide,
 )
+from ..jit.simd.memory import Loads
 from ..jit.simd.wide import WIDE, load_spaced
+from ..packs import LINE_ROOM, line_start
 
-within, at_most, exp = jitted(basics.within), jitted(basics.at_most), jitted(exponential.exp)
+ROWS = 4 * WIDE  # the steps of one `exp` wait for each other, so several run side by side
+
+within, exp, load_rows = jitted(basics.within), jitted(exponential.exp), Loads(ROWS).load
 
 
 @UncheckedKernel
@@ -46,43 +60,39 @@ def cells(points: Any, strides: Any) -> Any:
     return out
 
 
-@inlined
-def _power(held: Any, at: int, highest: Any, limit: Any) -> Any:
-    return exp(within(wide.load(held, at * WIDE), -limit, limit) - highest)
-
-
-@UncheckedKernel
+@FusingKernel
 def _mean_bins(
-    logits: Rows, limit: Real, held: OutReals, out: OutReals, start: int, stop: int
+    logits: Rows, limit: Real, room: OutReals, out: OutReals, start: int, stop: int
 ) -> None:
-    """Each lane has a row of its own. `held` is room for the bins of all lanes."""
-    bins = logits.shape[1]
-    for row in range(start, stop, WIDE):
-        first, left, highest = row * bins, stop - row, wide.broadcast(out, -limit)
-        for at in range(0, bins - 3, 4):
-            a, b, c, d = load_spaced(logits, first + at, bins, left, 4)
-            highest = maximum(maximum(maximum(a, b), maximum(c, d)), highest)
-            store(held, at * WIDE, a)
-            store(held, (at + 1) * WIDE, b)
-            store(held, (at + 2) * WIDE, c)
-            store(held, (at + 3) * WIDE, d)
-        for at in range(bins & -4, bins):
-            a = load_spaced(logits, first + at, bins, left, 1)[0]
-            highest = maximum(a, highest)
-            store(held, at * WIDE, a)
-        highest = at_most(highest, limit)
-        mass = moment = wide.broadcast(out, 0.0)
-        for at in range(0, bins - 3, 4):
-            a, b = _power(held, at, highest, limit), _power(held, at + 1, highest, limit)
-            c, d = _power(held, at + 2, highest, limit), _power(held, at + 3, highest, limit)
-            for line in range(at, at + 4):  # the next rows arrive while these are worked on
-                prefetch(logits, min(first + (bins + line) * WIDE, logits.size))
-            part = (a + b) + (c + d)
-            mass, moment = mass + part, moment + (part * at + (b + c * 2.0 + d * 3.0))
-        for at in range(bins & -4, bins):
-            a = _power(held, at, highest, limit)
-            mass, moment = mass + a, moment + a * at
-        store_rows(out, row, left, moment / mass)
+    """Each lane has a row of its own. `room` holds their highest logits, and then each bin's."""
+    bins, held = logits.shape[1], room[line_start(room) :]
+    for row in range(start, stop, ROWS):
+        for part in range(0, min(stop - row, ROWS), WIDE):
+            first, left = (row + part) * bins, stop - row - part
+            top = wide.broadcast(out, -limit)
+            for at in range(0, bins - 3, 4):
+                a, b, c, d = load_spaced(logits, first + at, bins, left, 4)
+                top = maximum(maximum(maximum(a, b), maximum(c, d)), top)
+                store(held, (at + 1) * ROWS + part, a)
+                store(held, (at + 2) * ROWS + part, b)
+                store(held, (at + 3) * ROWS + part, c)
+                store(held, (at + 4) * ROWS + part, d)
+            for at in range(bins & -4, bins):
+                a = load_spaced(logits, first + at, bins, left, 1)[0]
+                top = maximum(a, top)
+                store(held, (at + 1) * ROWS + part, a)
+            store(held, part, top)
+        if bits(abs(load_rows(held, 0)) >= limit):
+            for at in range(0, (bins + 1) * ROWS, WIDE):
+                store(held, at, within(wide.load(held, at), -limit, limit))
+        highest = load_rows(held, 0)
+        mass = moment = highest - highest
+        for at in range(bins):
+            weight = exp(load_rows(held, (at + 1) * ROWS) - highest)
+            mass, moment = mass + weight, moment + weight * at
+            for line in range(0, ROWS, 16):  # the next rows arrive while these are worked on
+                prefetch(logits, (row + ROWS) * bins + at * ROWS + line)
+        store_rows(out, row, stop - row, moment / mass)
 
 
 def distribution_mean(logits: Any) -> Any:
@@ -93,8 +103,8 @@ def distribution_mean(logits: Any) -> Any:
     limit = 1e38 if out.itemsize == 4 else 1e307  # infinite logits then saturate, and give no NaN
 
     def decode(start: int, stop: int) -> None:
-        held = np.empty(rows.shape[1] * WIDE, out.dtype)
-        _mean_bins[out.dtype](rows, limit, held, out.ravel(), start, stop)
+        room = np.zeros((rows.shape[1] + 1) * ROWS + LINE_ROOM, out.dtype)
+        _mean_bins[out.dtype](rows, limit, room, out.ravel(), start, stop)
 
     workers.split(decode, len(rows), logits.size / 2)
     return out

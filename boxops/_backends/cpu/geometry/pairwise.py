@@ -1,8 +1,8 @@
 """A measure of every box against every other.
 
-One side runs through the lanes in blocks that stay in the cache, and the other is held one box at
-a time. Anchors and detections come in spatial order, so most packs of them lie clear of the held
-box: for measures that are 0 there, those packs are only zeroed.
+One side runs through the lanes, and the other is held one box at a time. Anchors and detections
+come in spatial order, so most packs of them lie clear of the held box: for measures that are 0
+there, those packs are only zeroed.
 """
 
 import math
@@ -21,42 +21,51 @@ from ..jit.simd import (
     count_bits,
     largest,
     lowest_bit,
+    multiply,
     set_item,
     smallest,
     stack_array,
     store,
     store_rows,
     store_spaced,
+    where,
 )
 from ..jit.simd.wide import SHIFT, WIDE, broadcast, load, load_boxes
 from ..packs import PACK, load_pack, packed_box, store_pack
 
-PACKS = 64  # in a block: one bit each in a word
-BLOCK, BLOCK_ROOM, HULL_ROOM = PACKS * WIDE, PACKS * PACK, 4 * PACKS
-FEW_COLUMNS = 32  # shorter rows leave too many lanes idle, so the lanes run down the columns
+WORD = 64  # boxes or packs whose reach is tested at once, with a bit for each
+BLOCK, BLOCK_ROOM, BOUNDS_ROOM = WORD * WIDE, WORD * PACK, 4 * WORD
+COLUMNS_PER_PACK = 4  # storing so many columns of a pack of rows takes as long as a pack of columns
 
 
 @inlined
-def _set_hull(hulls: Any, pack: int, box: Any) -> None:
-    # A NaN must reach the result, so its pack gets a hull that is clear of nothing.
-    nan_or_zero = math.nan if bits(box[4] * 0.0 != 0.0) else 0.0
-    set_item(hulls, pack, smallest(box[0]) + nan_or_zero)
-    set_item(hulls, pack + PACKS, smallest(box[1]) + nan_or_zero)
-    set_item(hulls, pack + 2 * PACKS, largest(box[2]) + nan_or_zero)
-    set_item(hulls, pack + 3 * PACKS, largest(box[3]) + nan_or_zero)
+def _bounds(box: Any) -> Any:
+    """The corners, or NaN if the area is not finite: such a box lies clear of nothing."""
+    nan_or_zero = multiply(box[4], 0.0)
+    return box[0] + nan_or_zero, box[1] + nan_or_zero, box[2] + nan_or_zero, box[3] + nan_or_zero
 
 
 @inlined
-def _packs_in_reach(hulls: Any, count: int, box: Any) -> int:
+def _hull(pack: Any) -> Any:
+    left = smallest(pack[0])
+    nan_or_zero = where(bits(pack[4] * 0.0 != 0.0) == 0, left - left, math.nan)
+    return _bounds((left, smallest(pack[1]), largest(pack[2]), largest(pack[3]), nan_or_zero))
+
+
+@inlined
+def _in_reach(table: Any, count: int, box: Any) -> int:
+    """A bit for each of the bounds in `table` that the box does not lie clear of."""
     clear = 0
-    if box[4] < math.inf:
-        for at in range(0, count, WIDE):
-            clear_in_x = (load(hulls, at) >= box[2]) | (load(hulls, at + 2 * PACKS) <= box[0])
-            clear_in_y = (load(hulls, at + PACKS) >= box[3]) | (
-                load(hulls, at + 3 * PACKS) <= box[1]
-            )
-            clear |= bits(clear_in_x | clear_in_y) << at
-    return ~clear & ((2 << (count - 1)) - 1)
+    for at in range(0, count, WIDE):
+        clear_in_x = (load(table, at) >= box[2]) | (load(table, at + 2 * WORD) <= box[0])
+        clear_in_y = (load(table, at + WORD) >= box[3]) | (load(table, at + 3 * WORD) <= box[1])
+        clear |= bits(clear_in_x | clear_in_y) << at
+    return ~clear & _first_bits(count)
+
+
+@inlined
+def _first_bits(count: int) -> int:
+    return (2 << (count - 1)) - 1
 
 
 @inlined
@@ -69,81 +78,95 @@ def _zero(out: Any, start: int, count: int) -> None:
         store_rows(out, start + whole, count - whole, zeros)
 
 
+@inlined
+def _held(packs: Any, index: int) -> Any:
+    """One box of the packs in every lane."""
+    x1, y1, x2, y2, per_box = packed_box(packs, index)
+    return (
+        broadcast(packs, x1),
+        broadcast(packs, y1),
+        broadcast(packs, x2),
+        broadcast(packs, y2),
+        broadcast(packs, per_box),
+    )
+
+
 @unchecked_family
-def _pairwise_kernel(kind: Measure, downward: bool) -> Callable[..., None]:
-    measure, per_box = jitted(kind.formula), jitted(kind.per_box)
-    skips = kind.of_areas is not None
+def _pairwise_kernel(kind: Measure) -> Callable[..., None]:
+    measure, per_box, skips = jitted(kind.formula), jitted(kind.per_box), kind.of_areas is not None
 
     @inlined
-    def fill(
-        out: Any, line: int, step: int, index: int, count: int, held: Any, packs: Any, eps: Any
+    def fill_columns(
+        out: Any, line: int, columns: int, rows: int, pack: Any, packs: Any, pending: int, eps: Any
     ) -> None:
-        at, pack = line + index * WIDE * step, load_pack(packs, index)
-        if downward:
-            store_spaced(out, at, step, count, measure(*(pack + held + (eps,))))
-        else:
-            store_rows(out, at, count, measure(*(held + pack + (eps,))))
+        if count_bits(pending) < columns:
+            _zero(out, line, rows * columns)
+        while pending:
+            column = lowest_bit(pending)
+            pending &= pending - 1
+            overlap = measure(*(pack + _held(packs, column) + (eps,)))
+            store_spaced(out, line + column, columns, rows, overlap)
+
+    @inlined
+    def fill_row(
+        out: Any, line: int, end: int, held: Any, packs: Any, pending: int, eps: Any
+    ) -> None:
+        count = count_bits(pending)
+        if pending & (pending + 1) == 0 and line + count * WIDE <= end:  # no gaps, and room for all
+            for pack in range(count):
+                store(out, line + pack * WIDE, measure(*(held + load_pack(packs, pack) + (eps,))))
+            return
+        while pending:
+            pack = lowest_bit(pending)
+            pending &= pending - 1
+            at = line + pack * WIDE
+            store_rows(out, at, end - at, measure(*(held + load_pack(packs, pack) + (eps,))))
 
     def measure_pairs(
         first: Batch, second: Batch, eps: Real, out: OutReals, start: int, stop: int
     ) -> None:
-        packs, hulls = stack_array(out, BLOCK_ROOM), stack_array(out, HULL_ROOM)
-        held_pack = stack_array(out, PACK)
-        rows, columns = first.shape[1], second.shape[1]
+        packs, bounds = stack_array(out, BLOCK_ROOM), stack_array(out, BOUNDS_ROOM)
+        row_pack, rows, columns = stack_array(out, PACK), first.shape[1], second.shape[1]
+        is_narrow = columns <= WORD  # then `bounds` has each column's, and else each pack's
         while start < stop:
-            image, row = start // rows, start % rows
-            run = min(rows - row, stop - start)
-            first_at, second_at = image % len(first) * rows + row, image % len(second) * columns
-            if downward:
-                moving, moving_at, moving_count, step = first, first_at, run, columns
-                holding, held_at, held_count, held_step = second, second_at, columns, 1
-            else:
-                moving, moving_at, moving_count, step = second, second_at, columns, 1
-                holding, held_at, held_count, held_step = first, first_at, run, columns
+            image, skipped = start // rows, start % rows
+            run = min(rows - skipped, stop - start)
+            first_at, second_at = image % len(first) * rows + skipped, image % len(second) * columns
+            # The end of a row spills into the start of the next, which is written later.
+            for block in range((columns - 1) & -BLOCK, -1, -BLOCK):
+                size, end = min(BLOCK, columns - block), (start + run) * columns
+                used = (size + WIDE - 1) >> SHIFT
+                for at in range(used):
+                    box = load_boxes(second, second_at + block + at * WIDE, size - at * WIDE)
+                    store_pack(packs, at, box, per_box(*box))
+                    if skips and is_narrow:
+                        for side, bound in enumerate(_bounds(load_pack(packs, at))):
+                            store(bounds, side * WORD + at * WIDE, bound)
+                    elif skips:
+                        for side, limit in enumerate(_hull(load_pack(packs, at))):
+                            set_item(bounds, side * WORD + at, limit)
 
-            for block in range(0, moving_count, BLOCK):
-                size = min(BLOCK, moving_count - block)
-                used, whole = (size + WIDE - 1) >> SHIFT, size >> SHIFT
-                for pack in range(used):
-                    left = size - pack * WIDE
-                    box = load_boxes(moving, moving_at + block + pack * WIDE, left)
-                    store_pack(packs, pack, box, per_box(*box))
-                    if skips:
-                        _set_hull(hulls, pack, load_pack(packs, pack))
-                corner = start * columns + block * step
-                if skips and downward:
-                    _zero(out, corner, size * columns)
-
-                for index in range(held_count):
-                    if index & (WIDE - 1) == 0:
-                        box = load_boxes(holding, held_at + index, held_count - index)
-                        store_pack(held_pack, 0, box, per_box(*box))
-                    one = packed_box(held_pack, index & (WIDE - 1))
-                    held = (
-                        broadcast(out, one[0]),
-                        broadcast(out, one[1]),
-                        broadcast(out, one[2]),
-                        broadcast(out, one[3]),
-                        broadcast(out, one[4]),
-                    )
-                    line = corner + index * held_step
-                    near = _packs_in_reach(hulls, used, one) if skips else -1
-                    if not downward:
-                        if 2 * count_bits(near) > used:  # too many for skipping to pay
-                            near = -1
-                        else:
-                            _zero(out, line, size)
-                    if near == -1:
-                        for pack in range(whole):
-                            fill(out, line, step, pack, WIDE, held, packs, eps)
-                    else:
-                        pending = near & ~((whole < used) << (used - 1))
-                        while pending:
-                            pack = lowest_bit(pending)
-                            pending &= pending - 1
-                            fill(out, line, step, pack, WIDE, held, packs, eps)
-                    if whole < used:
-                        fill(out, line, step, whole, size - whole * WIDE, held, packs, eps)
+                for row in range(0, run, WIDE):
+                    box = load_boxes(first, first_at + row, run - row)
+                    pack, count = box + (per_box(*box),), min(WIDE, run - row)
+                    line = (start + row) * columns + block
+                    if is_narrow:
+                        near = _first_bits(columns)
+                        if skips and columns > 1:
+                            near = _in_reach(bounds, columns, _hull(pack))
+                        if count_bits(near) <= COLUMNS_PER_PACK * used:
+                            fill_columns(out, line, columns, count, pack, packs, near, eps)
+                            continue
+                    store_pack(row_pack, 0, box, pack[4])
+                    for lane in range(count):
+                        near = _first_bits(used)
+                        if skips and not is_narrow:
+                            reached = _in_reach(bounds, used, _bounds(packed_box(row_pack, lane)))
+                            if 2 * count_bits(reached) <= used:  # few enough for skipping to pay
+                                near = reached
+                                _zero(out, line, size)
+                        fill_row(out, line, end, _held(row_pack, lane), packs, near, eps)
+                        line += columns
             start += run
 
     return measure_pairs
@@ -152,11 +175,10 @@ def _pairwise_kernel(kind: Measure, downward: bool) -> Callable[..., None]:
 def pairwise(measure: Measure, boxes1: Any, boxes2: Any, eps: float, shape: tuple[int, ...]) -> Any:
     """A measure of (..., N, 4) against (..., M, 4), for a result of the given shape."""
     out = np.empty(shape, boxes1.dtype)
-    rows, columns = shape[-2], shape[-1]
     if len(shape) == 2:
         images, first, second = 1, boxes1[None], boxes2[None]
     else:
         images, first, second = as_cycles(np, (boxes1, boxes2), item_axes=2)
-    kernel = _pairwise_kernel(measure, columns < FEW_COLUMNS and columns * 4 < rows)[out.dtype]
-    workers.split(kernel, images * rows, out.size / 4, first, second, eps, out.ravel())
+    kernel = _pairwise_kernel(measure)[out.dtype]
+    workers.split(kernel, images * shape[-2], out.size / 4, first, second, eps, out.ravel())
     return out

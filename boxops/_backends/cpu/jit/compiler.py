@@ -6,7 +6,7 @@ each float type, whether its inputs are read-only or not.
 
 import functools
 import inspect
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from typing import Annotated, Any, TypeAlias
 
 import numba
@@ -75,6 +75,7 @@ class Kernel(dict[Any, Callable[..., Any]]):
     """A function's compiled forms, by its dtype or by the dtypes of its boxes and its scores."""
 
     checks_types = True
+    options: Mapping[str, Any] = {"nogil": True, **_OPTIONS}
 
     def __init__(self, function: Callable[..., Any]) -> None:
         self._function = function
@@ -94,7 +95,7 @@ class Kernel(dict[Any, Callable[..., Any]]):
                 for parameter in inspect.signature(self._function).parameters.values()
             )
             files = KernelFiles(self._function)
-            dispatcher = compile_cached(self._function, signature, files, nogil=True, **_OPTIONS)
+            dispatcher = compile_cached(self._function, signature, files, **self.options)
             self._dispatchers.append(dispatcher)
             is_checked = self.checks_types or numba.config.BOUNDSCHECK
             # Numba's check would not take a float16 array for one of `HALF`.
@@ -110,6 +111,12 @@ class UncheckedKernel(Kernel):
     """Trusts the types of its arguments, which saves 200 ns where a whole call takes 1,500."""
 
     checks_types = False
+
+
+class FusingKernel(UncheckedKernel):
+    """Rounds a product and a sum once where it can, for results that backends need not share."""
+
+    options: Mapping[str, Any] = {**Kernel.options, "fastmath": {"contract"}}
 
 
 def kernel_family(make: Callable[..., Any], kind: type[Kernel] = Kernel) -> Callable[..., Kernel]:

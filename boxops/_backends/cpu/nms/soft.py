@@ -26,7 +26,17 @@ from ..jit.compiler import (
     jitted,
     kernel_family,
 )
-from ..jit.simd import check_interrupt, highest_bit, item, largest, set_item, smallest, store, where
+from ..jit.simd import (
+    bits,
+    check_interrupt,
+    highest_bit,
+    item,
+    largest,
+    set_item,
+    smallest,
+    store,
+    where,
+)
 from ..jit.simd.wide import SHIFT, WIDE, lane_numbers, load, load_boxes
 from ..packs import area, box_at, iou
 from ..ranking import rank
@@ -128,9 +138,12 @@ def _soft(gaussian: bool) -> Callable[..., int]:
                 overlap = iou(*(one + box + (area(*box), 0.0)))
                 touched = (
                     (overlap > threshold)
+                    & (standing > score_threshold)
                     & (lane_numbers() >= scope[0] - at)
                     & (lane_numbers() < scope[1] - at)
                 )
+                if count == 1 and not bits(touched):  # the next pick need not wait for `exp`
+                    break
                 factor = exp((0.0 - overlap) * overlap / sigma) if gaussian else 1.0 - overlap
                 standing = where(touched, standing * factor, standing)
                 store(scores, at, where(standing > score_threshold, standing, -math.inf))

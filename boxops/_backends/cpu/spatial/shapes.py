@@ -28,13 +28,14 @@ from .reach import SLACK, reach
 
 EPSILON = 2.0**-52
 DOUBLE = np.dtype(np.float64)
+_NO_OUTLINES = {size: np.empty((0, 0), f"f{size}") for size in (4, 8)}
 
 hull, intersection = jitted(formulas.outlines.hull), jitted(overlap.intersection)
 
 
 class Shapes(NamedTuple):
     hulls: Any  # (N, 4): upright boxes themselves, and for rotated ones float64
-    outlines: Any  # (N, OUTLINE), for rectangles (N, FRAME), and for upright boxes (N, 0)
+    outlines: Any  # (N, OUTLINE), for rectangles (N, FRAME), and for upright boxes (0, 0)
     single: bool  # whether a rotated overlap is rounded to float32, as the caller's boxes are
     classes: Any = NO_CLASSES  # int64; if given, `search_pairs` pairs only boxes of one class
 
@@ -71,10 +72,10 @@ def _trace(fmt: str, width: int) -> Callable[..., None]:
 
 def shapes_of(boxes: Any, fmt: str) -> Shapes:
     """From (..., 4) as xyxy, or from a rotated format. Leading axes are flattened."""
-    boxes = boxes.reshape(-1, boxes.shape[-1])
-    count, width = boxes.shape
+    boxes = boxes if boxes.ndim == 2 else boxes.reshape(-1, boxes.shape[-1])
     if fmt == "xyxy":
-        return Shapes(boxes, np.empty((count, 0), boxes.dtype), False)
+        return Shapes(boxes, _NO_OUTLINES[boxes.itemsize], False)
+    count, width = boxes.shape
     hulls, outlines = np.empty((count, 4)), np.empty((count, FRAME if fmt in ORIGINS else OUTLINE))
     workers.split(_trace(fmt, width)[boxes.dtype], count, 20 * count, boxes, hulls, outlines)
     return Shapes(hulls, outlines, boxes.dtype != DOUBLE)

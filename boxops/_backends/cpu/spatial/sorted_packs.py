@@ -47,7 +47,7 @@ from ..jit.simd import (
     wide,
 )
 from ..jit.simd.wide import SHIFT, WIDE, broadcast, gather, lane_numbers, load_part
-from ..packs import box_at, store_pack
+from ..packs import LINE_ROOM, box_at, line_start, store_pack
 from .ordering import NO_CLASSES
 from .reach import reach
 
@@ -57,6 +57,8 @@ LONG_SET = 32  # words, above which skipping the empty ones is worth a mispredic
 SIZES = 8  # at most, each for two or more octaves of area
 BINS = 128
 BUCKETS = 256  # classes share these by a hash
+SHAPE_OCTAVES = 10  # of aspect ratio, which four shapes cover
+CROSSING = 256  # boxes on the square of a box's length less its width, above which shape counts
 SAMPLES = 48  # boxes that lay out the grid and the bins
 INT32, INT64 = np.dtype(np.int32), np.dtype(np.int64)
 
@@ -76,9 +78,8 @@ def _curve(depth: int) -> Any:
 @inlined
 def parts(table: Any, count: int) -> tuple[Any, Any]:
     """The packs, and a number for each place in them, which is 0 at first."""
-    start = (-np.int64(table.ctypes.data) & 63) // table.itemsize  # whole cache lines
-    padded = (count + WIDE - 1) & -WIDE
-    return table[start : start + 5 * padded], table[start + 5 * padded : start + 6 * padded]
+    lines, padded = table[line_start(table) :], (count + WIDE - 1) & -WIDE
+    return lines[: 5 * padded], lines[5 * padded : 6 * padded]
 
 
 @inlined
@@ -101,9 +102,10 @@ def _axis(low: Any, high: Any) -> Any:
 
 @inlined
 def _axes(boxes: Any, order: Any) -> Any:
-    """Those of x, y and the logarithm of the area, from a sample of the centres and sizes."""
+    """Those of x, y and the logarithm of the area, and whether long boxes cross, from a sample."""
     left = top = least = cast(item(boxes, 0), math.inf)
     right = bottom = most = -left
+    oblong = 0.0
     for sample in range(SAMPLES):
         x1, y1, x2, y2, size = box_at(boxes, item(order, sample * len(order) // SAMPLES))
         if size > 0:
@@ -111,11 +113,13 @@ def _axes(boxes: Any, order: Any) -> Any:
             left, right = minimum(x, left), maximum(x, right)
             top, bottom = minimum(y, top), maximum(y, bottom)
             least, most = minimum(size, least), maximum(size, most)
+            oblong += ((x2 - x1) - (y2 - y1)) ** 2
     low, high = rough_log2(broadcast(boxes, least)), rough_log2(broadcast(boxes, most))
     return (
         _axis(left, right),
         _axis(top, bottom),
         _axis(smallest(low), largest(maximum(high, low + 2.0 * SIZES))),
+        oblong * len(order) > SAMPLES * CROSSING * (right - left) * (bottom - top),
     )
 
 
@@ -145,14 +149,20 @@ def _sort_by_cell(
     boxes: Any, order: Any, axes: Any, curve: Any, starts: Any, places: Any, ranks: Any
 ) -> None:
     side = 1 << (highest_bit(len(curve)) >> 1)
+    # Bars that cross would give their pack a hull far larger than either. Two bits of the key then
+    # go to the shape, and not to the curve.
+    shape_bits = 2 * axes[3]
+    aspects = _axis(cast(axes[0][0], -SHAPE_OCTAVES / 2), cast(axes[0][0], SHAPE_OCTAVES / 2))
     for at in range(0, len(order), WIDE):
         x1, y1, x2, y2 = gather(boxes, load_part(order, at, len(order) - at), 4)
         column, row = _bin(_middle(x1, x2), axes[0], side), _bin(_middle(y1, y2), axes[1], side)
         level = _bin(rough_log2(area(x1, y1, x2, y2)), axes[2], SIZES)
+        if shape_bits:
+            level = level * 4 + _bin(rough_log2((x2 - x1) / (y2 - y1)), aspects, 4)
         store(places, at, (level * side + row) * side + column)
     for rank in range(len(order)):
         cell = item(places, rank)
-        key = cell & -len(curve) | item(curve, cell & (len(curve) - 1))
+        key = (cell & -len(curve) | item(curve, cell & (len(curve) - 1))) >> shape_bits
         set_item(places, rank, key)
         _take_place(starts, key)
     _to_starts(starts)
@@ -256,7 +266,7 @@ def build(boxes: Any, order: Any, classes: Any, least_iou: float) -> tuple[Any, 
     padded, curve = (count + WIDE - 1) & -WIDE, _curve(max(count.bit_length() - 3, 0) >> 1)
     words, rows = (padded // WIDE + 63) >> 6, 6 * BINS + (BUCKETS if len(classes) else 0)
     index = (
-        empty(6 * padded + 16, dtype),
+        empty(6 * padded + LINE_ROOM, dtype),
         empty(8 * padded + BUCKETS + SIZES * len(curve), INT32),
         zeros(rows * words + LANES, INT64),
         empty(2 * padded, INT64) if len(classes) else NO_CLASSES,

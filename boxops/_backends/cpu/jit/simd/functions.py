@@ -80,17 +80,13 @@ floor, sqrt = map(_elementary, ("floor", "sqrt"))
 
 @primitive(lambda exponent: exponent)
 def power_of_two(emit: Emitter) -> ir.Value:
-    """For whole exponents, by writing the bits. Subnormal results become 0."""
-    builder, (exponent,) = emit.builder, emit.values
-    limits = np.finfo(emit.result.dtype.name)
+    """For whole exponents up to one past the normal numbers, where it is 0 and infinity."""
+    builder, (exponent,), limits = emit.builder, emit.values, np.finfo(emit.result.dtype.name)
     whole = ir.VectorType(ir.IntType(limits.bits), emit.result.count)
-    bias = limits.maxexp - 1
-    exponent = _pick(emit, ">", exponent, ir.Constant(exponent.type, float(-bias)))
-    exponent = _pick(emit, "<", exponent, ir.Constant(exponent.type, float(bias + 1)))
-    biased = builder.add(builder.fptosi(exponent, whole), ir.Constant(whole, int(bias)))
-    return builder.bitcast(
-        builder.shl(biased, ir.Constant(whole, int(limits.nmant))), exponent.type
-    )
+    # The sum has the biased exponent in its lowest bits.
+    biased = builder.fadd(exponent, exponent.type(float(2**limits.nmant + limits.maxexp - 1)))
+    shifted = builder.shl(builder.bitcast(biased, whole), whole(int(limits.nmant)))
+    return builder.bitcast(shifted, exponent.type)
 
 
 @primitive(lambda value: value)

@@ -12,6 +12,8 @@ from numba.extending import intrinsic, lower_builtin, models, register_model, ty
 from ..numba_internals import cgutils, has_feature
 
 LANES = 8
+# On AMD's cores, minima and maxima keep the adders busy while the multipliers stand idle.
+_MULTIPLIERS_SUBTRACT = has_feature("sse4a") and has_feature("fma")
 
 
 class Lanes(types.Type):
@@ -174,6 +176,13 @@ def primitive(result: Callable[..., types.Type]) -> Callable[[Callable[[Emitter]
     return define
 
 
+def _fused_difference(emit: Emitter, left: ir.Value, right: ir.Value) -> ir.Value:
+    """`right * -1 + left`, which has the bits of the difference."""
+    kind, name = left.type, suffix(left.type)
+    minus_one = emit.call(f"llvm.arithmetic.fence.{name}", kind, kind(-1.0))  # or LLVM undoes this
+    return emit.call(f"llvm.fma.{name}", kind, right, minus_one, left)
+
+
 def _define_operator(function: Any, on_floats: str, on_integers: str) -> None:
     compares = not on_floats.isalpha() and on_floats != ""
 
@@ -198,6 +207,8 @@ def _define_operator(function: Any, on_floats: str, on_integers: str) -> None:
         if compares:
             return emit.compare(on_floats, left, right, kind)
         name = on_floats if kind.dtype in types.real_domain else on_integers
+        if name == "fsub" and _MULTIPLIERS_SUBTRACT:
+            return _fused_difference(emit, left, right)
         return getattr(emit.builder, name)(left, right)
 
 

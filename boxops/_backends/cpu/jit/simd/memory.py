@@ -83,8 +83,8 @@ def set_item(emit: Emitter) -> None:
 
 @primitive(lambda array, index: types.none)
 def prefetch(emit: Emitter) -> None:
-    """Start fetching an element that will be needed soon."""
-    address = _address(emit, emit.operand(1, types.int64), _INDEX(0))
+    """Start fetching an element that will be needed soon. It may lie outside the array."""
+    address = emit.builder.gep(_address(emit, _INDEX(0), _INDEX(0)), [emit.operand(1, types.int64)])
     address = emit.builder.bitcast(address, ir.IntType(8).as_pointer())
     for_reading, keep_close, as_data = map(ir.IntType(32), (0, 3, 1))
     emit.call("llvm.prefetch.p0", ir.VoidType(), address, for_reading, keep_close, as_data)
@@ -118,7 +118,22 @@ def _literal(number: Any) -> int:
 def _columns_at(emit: Emitter, starts: list[ir.Value]) -> ir.Value:
     builder, width = emit.builder, len(emit.result)
     rows = [builder.load(_vector_address(emit, at, _INDEX(width), width), align=1) for at in starts]
-    return _columns(emit, _joined(emit, rows))
+    if width != 4:
+        return _columns(emit, _joined(emit, rows))
+    # Spelled out as transposes of 4 x 4, for which LLVM itself finds twice as many steps.
+    a, b, c, d = (_joined(emit, rows[at::4]) for at in range(4))
+    columns = []
+    for picks in (0, 4, 1, 5), (2, 6, 3, 7):
+        upper, lower = _shuffle_fours(emit, a, b, picks), _shuffle_fours(emit, c, d, picks)
+        columns += [_shuffle_fours(emit, upper, lower, own) for own in ((0, 1, 4, 5), (2, 3, 6, 7))]
+    return emit.context.make_tuple(builder, emit.result, columns)
+
+
+def _shuffle_fours(emit: Emitter, first: ir.Value, second: ir.Value, picks: Any) -> ir.Value:
+    """The same shuffle of each four lanes, where picks from 4 on are the second vector's."""
+    size = first.type.count
+    places = (at + pick % 4 + pick // 4 * size for at in range(0, size, 4) for pick in picks)
+    return emit.shuffle(first, second, places)
 
 
 def _columns(emit: Emitter, rows: ir.Value) -> ir.Value:
