@@ -99,7 +99,7 @@ def multibox_prior(
         `(1, H * W * (n + m - 1), 4)`, as xyxy in fractions of the image.
 
     Raises:
-        ValueError: If `data` looks like a channels-last image.
+        ValueError: If `data` looks like a channels-last image or feature map.
 
     Example:
         >>> import boxops
@@ -126,13 +126,15 @@ def _map_size(data: Any) -> tuple[int, int]:
     height, width = shape[-2:]
     if len(shape) < 3 or any(type(side) is not int for side in shape[-3:]):  # symbols of a graph
         return height, width
-    if width not in (1, 3, 4) or (rows := shape[-3]) <= 4 or not height:
+    if (rows := shape[-3]) <= 4 or not height or not width:
         return height, width
     # Small feature maps such as (256, 3, 3) end as images do, but are nearly square as they stand.
-    aspect, image_aspect = height / width, max(rows / height, height / rows)
-    if aspect > min(4 * image_aspect, 16):
+    last_aspect = max(rows / height, height / rows)  # if the channels are last
+    is_image = width in (1, 3, 4) and height / width > min(4 * last_aspect, 16)
+    is_feature_map = width % 8 == 0 and last_aspect <= 2 and width / height > 4
+    if is_image or is_feature_map:
         raise ValueError(
-            f"data of shape {tuple(shape)} looks like a channels-last image, but the last two "
+            f"data of shape {tuple(shape)} looks channels-last, but the last two "
             f"axes must be height and width; pass the pair ({shape[-3]}, {height}) instead, "
             f"or ({height}, {width}) if the map really is so narrow, with like=data"
         )

@@ -261,3 +261,14 @@ def test_an_eager_head_compiles_nothing(jax, random, caplog):
         counts = {len(head(output, **keywords, max_detections=most)[0]) for most in (3, 4, 5)}
     assert counts == {3, 4, 5}
     assert not caplog.records
+
+
+def test_eager_geometry_compiles_nothing_and_has_the_bits_of_numpy(jax, random, caplog):
+    boxes = samples.boxes(random, 31)
+    given = jax.numpy.asarray(boxes)
+    with jax.log_compiles():
+        ious = boxops.complete_box_iou(given, given)
+    assert isinstance(ious, jax.Array)
+    assert not caplog.records
+    assert_array_equal(ious, boxops.complete_box_iou(boxes, boxes))
+    assert_array_equal(jax.jit(lambda: boxops.box_area(given))(), boxops.box_area(boxes))

@@ -1,5 +1,6 @@
 """The CPU kernels that read odd layouts or replace a function of NumPy, against NumPy."""
 
+import functools
 import hashlib
 
 import numpy as np
@@ -10,7 +11,11 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 import boxops
 from boxops._backends import cpu
+from boxops._backends.cpu.geometry import pairwise
 from boxops._backends.cpu.nms import indexed
+from boxops._backends.cpu.screening import screen
+from boxops._backends.protocol import Screen
+from boxops._formulas.overlap import IOU
 
 from . import reference, samples
 from .test_processes import run
@@ -89,14 +94,40 @@ def test_angles_are_accurate(random):
 
 @pytest.mark.parametrize("bins", [2, 3, 4, 7, 16, 17, 33])
 def test_means_of_distributions(dtype, random, bins):
-    logits = (random.standard_normal((13, 4, bins)) * 9 + 500).astype(dtype)
+    logits = (random.standard_normal((37, 4, bins)) * 9 + 500).astype(dtype)
     logits[0, 0, 0], logits[0, 1, -1], logits[0, 2, 1] = -np.inf, np.nan, np.inf
     with np.errstate(invalid="ignore"):
         powers = np.exp(logits.astype(float) - logits.max(axis=-1, keepdims=True))
     expected = powers @ np.arange(bins) / powers.sum(axis=-1)
     expected[0, 2] = 1
-    found = boxops.dfl_decode(logits.reshape(13, -1))
+    found = boxops.dfl_decode(logits.reshape(37, -1))
     assert_allclose(found, expected, rtol=20 * np.finfo(dtype).eps)
+
+
+@pytest.mark.parametrize("columns", [3, 20, 1030])
+def test_a_share_of_the_matrix_spills_into_no_other(random, columns):
+    first, second = samples.boxes(random, 60), samples.boxes(random, columns)
+    out = np.full((60, columns), -1, "f")
+    pairwise._pairwise_kernel(IOU)[out.dtype](first[None], second[None], 0.0, out.ravel(), 7, 42)
+    assert_array_equal(out[7:42], reference.iou(first[7:42], second))
+    assert (np.delete(out, np.s_[7:42], axis=0) == -1).all()
+
+
+@pytest.mark.parametrize("classes", [1, 2, 3, 4, 5, 9, 15, 16, 17, 33])
+@pytest.mark.parametrize("order", "CF")
+@pytest.mark.parametrize("rows", [5, 15, 16, 513, 1100])
+def test_screening_reads_only_its_own_columns(random, classes, order, rows):
+    table = np.full((rows, classes + 5), 99, "f", order)
+    table[:, ::2], scores = np.nan, table[:, 2:-3]
+    scores[:] = random.random(scores.shape) ** 8
+    counts, *found = screen(scores[None], None, Screen(0.3, 0.0, 1.0))
+    passing = np.flatnonzero(scores.max(axis=1) > np.float32(0.3))
+    assert counts == [len(passing)]
+    assert_array_equal(found, [passing, scores[passing].argmax(1), scores[passing].max(1)])
+    for bad in -0.5, np.nan, 1.5:
+        spoiled = table.copy(order)[:, 2:-3]
+        spoiled[random.integers(rows), random.integers(classes)] = bad
+        assert screen(spoiled[None], None, Screen(0.3, 0.0, 1.0)) is None
 
 
 def check_bounds(masks):
@@ -131,9 +162,10 @@ def test_hard_negatives_among_many(dtype, random):
     assert found.tolist() == sorted(hardest[: 3 * (objects >= 0).sum()])
 
 
-@pytest.mark.parametrize("extent", [300, 30_000])
+@pytest.mark.parametrize("extent", [300, 30_000, "mixed sizes"])
 def test_the_index_and_the_tree_agree_on_many_boxes(monkeypatch, random, extent):
-    boxes, scores = samples.boxes(random, 40_000, extent=extent), random.random(40_000)
+    make = samples.LAYOUTS.get(extent, functools.partial(samples.boxes, extent=extent))
+    boxes, scores = make(random, 40_000).astype("f"), random.random(40_000)
     kept = boxops.nms(boxes, scores, 0.3)
     monkeypatch.setattr(indexed, "survivors", lambda *_: None)
     assert_array_equal(kept, boxops.nms(boxes, scores, 0.3))
@@ -162,7 +194,11 @@ def check_wide_kernels():
         given = boxes[:count], scores[:count]
         kept = boxops.batched_nms(*given, classes[:count], 0.4)
         assert kept.tolist() == reference.nms(*given, 0.4, classes[:count])
-    assert_array_equal(boxops.box_iou(boxes[:70], boxes), reference.iou(boxes[:70], boxes))
+    for pair in (boxes[:70], boxes), (boxes, boxes[:3]), (boxes, boxes[:21]):
+        assert_array_equal(boxops.box_iou(*pair), reference.iou(*pair))
+    test_means_of_distributions(np.float32, random, 17)
+    for width, order in (3, "C"), (5, "C"), (17, "C"), (17, "F"):
+        test_screening_reads_only_its_own_columns(random, width, order, 600)
     picked, lowered = boxops.soft_nms(boxes, scores, idxs=classes)
     return hashlib.sha256(picked.tobytes() + lowered.tobytes()).hexdigest()
 

@@ -156,6 +156,16 @@ def test_a_transposed_output_in_fractions(random, size, num_classes):
     assert heads.yolov8(output.T, layout="channels_last").labels.tolist() == [79]
 
 
+@pytest.mark.parametrize("threshold", [0.01, 0.25, 0.5, 0.85])
+def test_other_columns_are_not_classes_at_any_threshold(xp, random, threshold):
+    output = dense(random)
+    output[5], output[6:] = random.uniform(0.3, 0.5, 8400), 0.01  # as beside an objectness
+    output[5, 100] = 0.9
+    with pytest.raises(ValueError, match=r"heads\.yolov5"):
+        heads.yolov8(xp.asarray(output), score_threshold=threshold)
+    assert len(heads.yolov8(xp.asarray(output), score_threshold=threshold, num_classes=80))
+
+
 def test_yolov5_refuses_its_neighbours(random):
     with pytest.raises(ValueError, match=r"heads\.yolov8"):
         heads.yolov5(dense(random).T)

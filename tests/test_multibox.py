@@ -58,9 +58,13 @@ def test_images_of_other_dtypes_give_the_default_float(xp, kind):
 
 
 @pytest.mark.parametrize(
-    "shape", [(480, 640, 3), (2, 224, 224, 4), (28, 28, 1), (8, 24, 24, 3), (1, 640, 64, 3)]
+    "shape",
+    [
+        *[(480, 640, 3), (2, 224, 224, 4), (28, 28, 1), (8, 24, 24, 3), (1, 640, 64, 3)],
+        *[(8, 24, 24, 256), (19, 25, 512), (1, 10, 10, 64)],
+    ],
 )
-def test_channels_last_images_are_refused(shape):
+def test_channels_last_images_and_maps_are_refused(shape):
     with pytest.raises(ValueError, match="channels-last"):
         boxops.multibox_prior(np.zeros(shape, np.uint8), [0.5], [1])
 
@@ -74,11 +78,14 @@ def test_channels_last_images_are_refused(shape):
         (8, 64, 5, 4),
         (1, 256, 13, 3),
         (1, 256, 8, 1),
+        (2, 64, 48, 160),
+        (2, 64, 8, 256),
+        (1, 3, 32, 512),
         (40, 3),
         (3, 0, 9),
     ],
 )
-def test_small_feature_maps_are_not(shape):
+def test_small_and_wide_feature_maps_are_not(shape):
     assert boxops.multibox_prior(np.zeros(shape), [0.5], [1]).shape == (1, shape[-2] * shape[-1], 4)
 
 

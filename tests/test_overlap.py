@@ -16,7 +16,7 @@ MEASURES = {
     boxops.complete_box_iou: reference.ciou,
 }
 each_measure = pytest.mark.parametrize("measure", MEASURES)
-SIZES = [1, 3, 7, 8, 9, 16, 17, 31, 32, 33, 130, 1023, 1024, 1025, 2060]
+SIZES = [1, 2, 4, 5, 8, 9, 16, 17, 33, 64, 65, 130, 1023, 1024, 1025, 2060]
 
 
 @each_measure

@@ -14,13 +14,17 @@ from .libraries import Library
 from .route import Route
 
 
+def _is_traced(array: Any) -> bool:
+    return isinstance(array, jax.core.Tracer)
+
+
 def with_values(array: Any) -> Any:
     """The array as it is if it has no values, as under `jit`. Under `grad` alone it has them."""
-    return jax.lax.stop_gradient(array) if isinstance(array, jax.core.Tracer) else array
+    return jax.lax.stop_gradient(array) if _is_traced(array) else array
 
 
 def lacks_values(array: Any) -> bool:
-    return isinstance(with_values(array), jax.core.Tracer)
+    return _is_traced(with_values(array))
 
 
 def without_key(array: Any) -> Any:
@@ -34,7 +38,7 @@ class Jax(Library):
         self.graph_route = Route("graph", jnp, JaxBackend(self.widened))
 
     def device(self, array: Any) -> Any:
-        devices = () if isinstance(array, jax.core.Tracer) else array.devices()
+        devices = () if _is_traced(array) else array.devices()
         return next(iter(devices)) if len(devices) == 1 else None
 
     def available(self, dtype: Any) -> Any:
@@ -48,7 +52,7 @@ class Jax(Library):
 
     def to_host(self, name: str, array: Any) -> Any:
         array = with_values(without_key(array))
-        if isinstance(array, jax.core.Tracer):
+        if _is_traced(array):
             raise self._traced_error(name, "jax.jit or jax.vmap")
         host = np.asarray(array)
         return host.astype(np.float32) if host.dtype.kind == "V" else host  # bfloat16 and the like
@@ -59,6 +63,9 @@ class Jax(Library):
     def route(self, arrays: Sequence[Any], device: Any, capability: Capability) -> Route:
         if capability.traced and any(map(lacks_values, arrays)):
             return self.graph_route
+        # Outside a transform, XLA would compile each operation anew for each shape.
+        if device and device.platform == "cpu" and not any(map(_is_traced, arrays)):
+            return self.host_route(device)
         return super().route(arrays, device, capability)
 
 

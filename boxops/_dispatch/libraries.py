@@ -68,9 +68,10 @@ class Library:
 
     def route(self, arrays: Sequence[Any], device: Any, capability: Capability) -> Route:
         """Geometry stays in the library. A selection function runs on the host."""
-        if capability.needs_values:
-            return Route("cpu", restore=functools.partial(self.from_host, device=device))
-        return self.array_route
+        return self.host_route(device) if capability.needs_values else self.array_route
+
+    def host_route(self, device: Any) -> Route:
+        return Route("cpu", restore=functools.partial(self.from_host, device=device))
 
     def numpy_views(self, values: Sequence[Any], needs_values: bool) -> tuple[Any, ...] | None:
         """If NumPy can stand in for all values: the route, their views, and the default float."""

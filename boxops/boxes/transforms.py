@@ -162,9 +162,9 @@ def _moved(
             return xp.stack(images) if images else corners
 
         def move_points(points: Array) -> Array:
-            x, y = points[..., 0], points[..., 1]
+            x, y, *rest = (points[..., column] for column in range(points.shape[-1]))
             moved = move_boxes(xp.stack([x, y, x, y], axis=-1))
-            return xp.concat([moved[..., :2], points[..., 2:]], axis=-1)
+            return xp.stack([moved[..., 0], moved[..., 1], *rest], axis=-1)
 
         return map_coordinates(route, "boxes", values, fmt, move_boxes, move_points, layout=layout)
 

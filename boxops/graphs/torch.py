@@ -85,48 +85,57 @@ def _run(function: Callable[..., Any], text: str, tensors: list[Any], *numbers: 
 
 def _fake(function: Callable[..., Any], text: str, tensors: list[Any], *numbers: Any) -> list[Any]:
     """Results of the right shapes, from a call on blanks and the symbols of the input."""
-    capability = BY_FUNCTION[function.__name__]
-    integers = [torch_internals.example_size(each) for each in numbers[1]]
-    arguments, keywords = filled(text, tensors, numbers[0], integers)
-    given = dict(inspect.signature(function).bind(*arguments, **keywords).arguments)
-    given |= given.pop("options", {})
-    is_head, varies = ".heads." in function.__module__, capability.rows == "kept"
-    if given.get("padded"):
-        varies = False
-        arguments, keywords = filled(text, tensors, *numbers)
-        rows = keywords.get("max_detections" if is_head else "max_output")
-    elif varies:  # asked for first, as this is where `torch.compile` breaks the graph if it may
+    capability, is_head = BY_FUNCTION[function.__name__], ".heads." in function.__module__
+    given = _named_arguments(function, text, tensors, *numbers)
+    varies = capability.rows == "kept" and not given.get("padded")
+    if varies:  # asked for first, as this is where `torch.compile` breaks the graph if it may
         rows = torch.library.get_ctx().new_dynamic_size()
+        given |= {"padded": True, "max_detections": 1} if is_head else {}
+    elif given.get("padded"):
+        rows = filled(text, tensors, *numbers)[1].get("max_detections" if is_head else "max_output")
     else:
         rows = _anchor_count(given)
-    if is_head and varies:
-        given |= {"padded": True, "max_detections": 1}
     is_double = torch.get_default_dtype() is torch.float64
     result = blank_result(function, given, _map_tensors, is_double, is_blind=is_head)
-
-    blanks = [each for each in _flattened(result, np.zeros)[1:] if each.ndim]
-    batch_axes = int(min(each.ndim for each in blanks) > 1)
-    images = blanks[0].shape[:batch_axes]
-    sources = [unwrap(given[name]) for name in capability.image_axes if name in given]
-    for source in *sources, *torch_internals.tree_leaves([*map(unwrap, given.values())]):
-        if batch_axes and isinstance(source, torch.Tensor | list | tuple):
-            if isinstance(source, torch.Tensor) and source.ndim > 1:
-                images = source.shape[:1]
-            break
-
-    def fake(blank: Any, leading: Any, rows: Any) -> Any:
-        if capability.rows == "anchors":  # offsets have four numbers for each
-            rows = rows * (blank.shape[batch_axes] // max(torch_internals.example_size(rows), 1))
-        shape = *leading, rows, *blank.shape[batch_axes + 1 :]
-        return tensors[0].new_empty(shape, dtype=getattr(torch, blank.dtype.name))
+    images = _batch_shape(result, given, capability.image_axes)
 
     def shaped(leading: Any, rows: Any) -> Any:
-        return map_arrays(lambda blank: fake(blank, leading, rows), result)
+        def fake(blank: Any) -> Any:
+            length, *rest = blank.shape[len(images) :]
+            factor = 1
+            if capability.rows == "anchors":  # offsets have four numbers for each
+                factor = length // max(torch_internals.example_size(rows), 1)
+            dtype = getattr(torch, blank.dtype.name)
+            return tensors[0].new_empty((*leading, rows * factor, *rest), dtype=dtype)
 
-    if varies and batch_axes:
+        return map_arrays(fake, result)
+
+    if varies and len(images):
         further = [torch.library.get_ctx().new_dynamic_size() for _ in range(images[0] - 1)]
         return _flattened([shaped((), each) for each in (rows, *further)], tensors[0].new_empty)
     return _flattened(shaped(images, rows), tensors[0].new_empty)
+
+
+def _named_arguments(
+    function: Callable[..., Any], text: str, tensors: list[Any], floats: Any, integers: Any
+) -> dict[str, Any]:
+    """The arguments and options of a call, with an example in the place of each symbol."""
+    examples = [*map(torch_internals.example_size, integers)]
+    arguments, keywords = filled(text, tensors, floats, examples)
+    given = dict(inspect.signature(function).bind(*arguments, **keywords).arguments)
+    options = given.pop("options", {})
+    return given | options
+
+
+def _batch_shape(result: Any, given: dict[str, Any], image_axes: Any) -> tuple[Any, ...]:
+    """() for one image; for a batch its size, as the input's symbol if that has one."""
+    blanks = [each for each in _flattened(result, np.zeros)[1:] if each.ndim]
+    if min(each.ndim for each in blanks) == 1:
+        return ()
+    sources = [unwrap(given[name]) for name in image_axes if name in given]
+    sources += torch_internals.tree_leaves([*map(unwrap, given.values())])
+    first: Any = next(each for each in sources if isinstance(each, torch.Tensor | list | tuple))
+    return tuple((first if getattr(first, "ndim", 0) > 1 else blanks[0]).shape[:1])
 
 
 def _anchor_count(given: dict[str, Any]) -> Any:

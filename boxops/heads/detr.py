@@ -123,8 +123,8 @@ def _are_sigmoid_logits(sample: Any) -> bool:
     with np.errstate(all="ignore"):
         if (abs(np.exp(sample).sum(axis=1) - 1) < 0.05).all():  # log-probabilities
             return False
-    is_last_negative = len(sample) >= MANY_QUERIES and (sample[:, -1] < 0).mean() > 0.95
-    return bool((sample.max(axis=1) < 0).mean() > 0.5 or is_last_negative)
+    is_last_negative = len(sample) >= MANY_QUERIES and evidence.share(sample[:, -1] < 0) > 0.95
+    return is_last_negative or evidence.share(sample.max(axis=1) < 0) > 0.5
 
 
 def _ends_in_no_object(sample: Any) -> bool:
@@ -132,7 +132,7 @@ def _ends_in_no_object(sample: Any) -> bool:
         return False
     is_positive = sample[:, -1] > 0  # even in a crowd, where it seldom wins
     wins = is_positive & (sample[:, -1] > sample[:, :-1].max(axis=1))
-    return bool(wins.mean() > 0.6 or is_positive.mean() > 0.9)
+    return evidence.share(wins) > 0.6 or evidence.share(is_positive) > 0.9
 
 
 def _finish(found: Passing, boxes: Output, fmt: str | None) -> Any:

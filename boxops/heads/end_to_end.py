@@ -78,7 +78,7 @@ def end_to_end(
             raise head.error("(N, 7)" if fmt == "cxcywhr" else "(N, 6 + E)", f"; {_NOT_FINAL}")
         found = passing(route, settings, _SCORES, head.columns(4, 5), None, head.columns(5, 6))
         rows = head.columns(0, 6).on_host()
-        _check_classes(head, rows[rows[..., 4] > 0, 5])
+        _check_classes(head, rows[..., 5][rows[..., 4] > 0])
         if fmt == "cxcywhr" or (fmt is None and width == 7 and maps is None):
             if fmt is None and (abs(head.columns(6).on_host()[rows[..., 4] > 0]) > math.tau).any():
                 raise ValueError(
@@ -115,7 +115,7 @@ def _check_classes(head: Output, classes: Any) -> None:
 def _format_of(rows: Any) -> str:
     """RT-DETR's rows are cxcywh in fractions and never padded. All others are corners."""
     boxes = evidence.telling(rows[:, :4])
-    inverted = (boxes[:, 2:] < boxes[:, :2]).any(axis=1).mean() if len(boxes) else 0
+    inverted = evidence.share(evidence.are_inverted(boxes))
     if evidence.has_pixels(boxes):
         if inverted < 0.5:
             return "xyxy"
@@ -132,7 +132,7 @@ def _format_of(rows: Any) -> str:
 
 def _corners_in_graph(found: Passing, boxes: Array) -> Array:
     """By the rule of `_format_of`, without its refusal."""
-    inverted = (boxes[:, 2:] < boxes[:, :2]).any(axis=1).sum()
+    inverted = evidence.are_inverted(boxes).sum()
     are_centred = inverted > INVERTED_CENTRES * boxes.any(axis=1).sum()
     are_centred &= evidence.lack_pixels(found, found.head, boxes)
     return found.route.xp.where(are_centred, found.apply(FROM_CENTRES, boxes), boxes)

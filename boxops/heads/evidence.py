@@ -31,7 +31,16 @@ def sample_with(found: Passing, output: Output, passing: Array) -> Any:
 
 
 def telling(rows: Any) -> Any:
-    return rows[rows.any(axis=1) & np.isfinite(rows).all(axis=1)]
+    largest = np.abs(rows.T, order="C").max(axis=0, initial=0)  # NumPy is slow along short rows
+    return rows.compress((largest > 0) & (largest < math.inf), axis=0)
+
+
+def share(flags: Any) -> float:
+    return int(np.count_nonzero(flags)) / (flags.size or 1)
+
+
+def are_inverted(boxes: Array) -> Array:
+    return (boxes[:, 2] < boxes[:, 0]) | (boxes[:, 3] < boxes[:, 1])
 
 
 def has_pixels(coordinates: Any) -> bool:

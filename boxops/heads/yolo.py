@@ -23,6 +23,7 @@ from .traced import passing
 
 CELL_CODING = 1.0, 1.0, 1.0, 1.0, math.log(MAX_RATIO)
 LARGEST_CELL_SHIFT = 32  # a YOLOX centre lies within a few cells of its own
+LOW_BACKGROUND, HIGH_BACKGROUND = 0.01, 0.05  # on the background, scores lie far below the first
 _SIGMOIDS = Scoring(hint="is the output transposed, or exported without its sigmoids?")
 _CLASSES = Scoring(
     hint="is it transposed? If it has keypoints or mask coefficients, pass num_classes"
@@ -172,7 +173,7 @@ def _refuse_neighbours_of_yolov5(head: Output, settings: Settings, sample: Any) 
     way_in = 'If this is right, pass layout="channels_last"'
     if (
         len(sample) >= 16
-        and (sample[:, 2:4] < 0).any(axis=1).mean() > 0.05
+        and evidence.share(np.minimum(sample[:, 2], sample[:, 3]) < 0) > 0.05
         and abs(sample[:, :2]).max() < 32
     ):
         raise ValueError(
@@ -182,13 +183,17 @@ def _refuse_neighbours_of_yolov5(head: Output, settings: Settings, sample: Any) 
     # Classes are trained only where there is an object, so they stay high on the background.
     if (
         len(sample) >= 16
-        and 0 < np.median(sample[:, 4:].max(axis=1)) < 1e-3
+        and _are_mostly_tiny(sample[:, 4:].max(axis=1))
         and _has_one_anchor_to_a_cell(head, settings) is not False
     ):
         raise ValueError(
             "output looks like a transposed one without objectness: use heads.yolov8 with "
             f'layout="channels_last". {way_in}'
         )
+
+
+def _are_mostly_tiny(values: Any) -> bool:
+    return evidence.share(values < 1e-3) > 0.5 and evidence.share(values > 0) >= 0.5
 
 
 def _trains_one_class(head: Output, settings: Settings, sample: Any) -> bool:
@@ -257,12 +262,25 @@ def yolov8(
         if settings.resizes:
             evidence.check_input_size(head, settings, strides, (1,))
         found = passing(route, settings, _CLASSES, head.columns(4, end))
-        is_open = num_classes is None and found.sees_values
-        if is_open and len(found.rows) * 16 > found.row_count * len(head.values) > 64:
+        if num_classes is None and found.sees_values and _is_background_high(found, head, end):
             _refuse_other_columns_as_classes(head.columns(0, end).sample(route))
         return finish_rows(found, head, None, end, keypoint_size, normalized, masks)
 
     return outputs.run(_YOLOV8, decode, output, prototypes)
+
+
+def _is_background_high(found: Passing, head: Output, end: int) -> bool:
+    """A quick test, which spares most outputs the longer look at their sample."""
+    passed, rows = len(found.rows), head.row_count
+    if not passed or rows < 32 or end < 6:
+        return False
+    if passed * 16 > rows * head.image_count:
+        return True
+    if found.route.xp is not np and found.settings.score_threshold <= 0.25:
+        return False  # the rows that passed tell enough, and a look would wait for the device
+    # In the far corner, an objectness is all but 0 and its classes are not. Nor are keypoints.
+    best = head.number(-1, 5 + int(head.values[0, -1, 5:end].argmax()))
+    return best > HIGH_BACKGROUND or (best > LOW_BACKGROUND and best > 20 * head.number(-1, 4))
 
 
 def _refuse_other_columns_as_classes(sample: Any) -> None:
@@ -281,7 +299,8 @@ def _refuse_other_columns_as_classes(sample: Any) -> None:
     if (
         len(sample) >= 32
         and rest.size
-        and np.median(first) < 0.01 < np.median(rest.max(axis=1)) / 5
+        and np.median(first) < LOW_BACKGROUND
+        and np.median(rest.max(axis=1)) > HIGH_BACKGROUND
     ):
         means = rest.mean(axis=0)
         if means.max() > 6 * np.median(means):
@@ -337,7 +356,7 @@ def yolov8_obb(
             raise stored.error(f"(4 + {num_classes or 'C'} + 1, N)")
         evidence.check_input_size(head, settings, strides, (1,))
         angles = head.columns(-1).sample(route) if num_classes is None else np.empty(0)
-        if len(angles) >= 32 and angles.min() >= 0 and 0 < np.median(angles) < 1e-3:
+        if len(angles) >= 32 and angles.min() >= 0 and _are_mostly_tiny(angles):
             raise ValueError(
                 "the last channel of output looks like a class and not an angle: use heads.yolov8. "
                 "If it is the angle, pass num_classes"

@@ -30,7 +30,6 @@ from .jit.simd import (
     broadcast,
     cast,
     item,
-    lane_numbers,
     largest,
     load,
     load_part,
@@ -49,26 +48,48 @@ from .jit.simd.wide import ALL, WIDE
 
 BYTE_BLOCK = 2048
 BLOCK = 512  # rows whose running best stays in the first cache
-ROWS_AHEAD = 12
+ROWS_AHEAD = 12  # that are fetched while one is read
+SPARE_ROWS = 4096  # that may pass before the kernel must return for more room
+FEW_CLASSES = 3  # up to which the lanes run down the rows, whatever the layout
 GROUP = 4  # columns read together, for one update of the running best
 FLOAT32, FLOAT64, INT32, INT64 = map(np.dtype, ("float32", "float64", "int32", "int64"))
 _NO_IMAGES = np.empty(0, INT64)
 
 
 @inlined
-def _best_in_row(scores: Any, at: int, step: int, classes: int, low: Any) -> Any:
-    """The highest score of a row, or NaN if one is NaN or under `low`."""
-    best = broadcast(low, -math.inf)
-    valid = best == best
-    if step == 1 and classes >= LANES:
-        for start in range(0, classes, LANES):
-            score = broadcast(low, load(scores, at + min(start, classes - LANES)))
-            best, valid = maximum(score, best), valid & (score >= low)
-    else:
-        for column in range(classes):
-            score = broadcast(low, item(scores, at + column * step))
-            best, valid = maximum(score, best), valid & (score >= low)
-    return where(bits(valid) == 255, largest(best), math.nan)
+def _best_in_row(scores: Any, at: int, step: int, classes: int, spare: int, low: Any) -> Any:
+    """The highest score of a row, or NaN if one is NaN or under `low`.
+
+    The array goes on for at least `spare` elements from `at`.
+    """
+    if step == 1 and (classes >= WIDE or spare >= WIDE):
+        first = wide.broadcast(low, wide.load(scores, at))
+        bests = where(wide.lane_numbers() < classes, first, -math.inf)
+        valid = (first >= low) | (wide.lane_numbers() >= classes)
+        for start in range(WIDE, classes, WIDE):
+            some = wide.broadcast(low, wide.load(scores, at + min(start, classes - WIDE)))
+            bests, valid = maximum(some, bests), valid & (some >= low)
+        return where(bits(valid) == ALL, largest(bests), math.nan)
+    best, is_valid = cast(low, -math.inf), True
+    for column in range(classes):
+        score = cast(low, item(scores, at + column * step))
+        best, is_valid = maximum(score, best), is_valid & (score >= low)
+    return where(is_valid, best, math.nan)
+
+
+@inlined
+def _column(values: Any, at: int, step: int, count: int, like: Any) -> Any:
+    return broadcast(like, load_spaced(values, at, step, count, 1)[0])
+
+
+@inlined
+def _list_rows(rows: Any, listed: int, first: int, count: int, waiting: int) -> int:
+    """Append those of the rows from `first` to `count` that have a bit."""
+    waiting &= (1 << min(count - first, LANES)) - 1
+    while waiting:
+        set_item(rows, listed, first + lowest_bit(waiting))
+        listed, waiting = listed + 1, waiting & (waiting - 1)
+    return listed
 
 
 @inlined
@@ -100,29 +121,33 @@ def _best_in_columns(
 
     Tells whether all scores are valid.
     """
-    last = len(bests) - WIDE
-    for row in range(len(bests)):
-        set_item(bests, row, -math.inf)
-        set_item(groups, row, 0)
-    valid = wide.broadcast(low, 0.0) == 0.0
+    tops, top_groups = stack_array(bests, BLOCK), stack_array(groups, BLOCK)
+    valid, last = wide.broadcast(low, 0.0) == 0.0, len(bests) - WIDE
     for block in range(0, len(bests), BLOCK):
+        size = min(BLOCK, len(bests) - block)
+        for place in range(0, size, WIDE):
+            store(tops, place, wide.broadcast(low, -math.inf))
+            store(top_groups, place, wide.broadcast(groups, 0))
         for group in range(0, classes, GROUP):
             a, b = at + group * step, at + min(group + 1, classes - 1) * step
             c, d = at + min(group + 2, classes - 1) * step, at + min(group + 3, classes - 1) * step
             # The processor cannot foresee the jump to the next group, or to the next block.
             ahead = GROUP * step if group + GROUP < classes else BLOCK - group * step
-            for start in range(block, min(block + BLOCK, len(bests)), WIDE):
-                row = min(start, last)
+            for place in range(0, size, WIDE):
+                row = min(block + place, last)
                 w = _load_scores(scores, a + row, ahead, low)
                 x = _load_scores(scores, b + row, ahead, low)
                 y = _load_scores(scores, c + row, ahead, low)
                 z = _load_scores(scores, d + row, ahead, low)
                 valid = valid & ((w >= low) & (x >= low)) & ((y >= low) & (z >= low))
-                top, best = maximum(maximum(w, x), maximum(y, z)), wide.load(bests, row)
+                top, best = maximum(maximum(w, x), maximum(y, z)), wide.load(tops, place)
                 # As a plain `where` this becomes a masked store, which is slow on AMD processors.
                 raised = where(top > best, wide.broadcast(groups, group), 0)
-                store(groups, row, maximum(raised, wide.load(groups, row)))
-                store(bests, row, maximum(top, best))
+                store(top_groups, place, maximum(raised, wide.load(top_groups, place)))
+                store(tops, place, maximum(top, best))
+        for place in range(0, size, WIDE):
+            store(bests, min(block + place, last), wide.load(tops, place))
+            store(groups, min(block + place, last), wide.load(top_groups, place))
     return bits(valid) == ALL
 
 
@@ -152,24 +177,16 @@ def _best_in_byte_columns(
 @unchecked_family
 def _screen(
     by_column: bool, has_bytes: bool, combines: bool, subtracts: bool
-) -> Callable[..., int]:
+) -> Callable[..., Any]:
     best_in_columns = _best_in_byte_columns if has_bytes else _best_in_columns
 
+    @inlined
     def screen_image(
-        scores: StridedScores,
-        extra: StridedScores,
-        image: int,
-        score_threshold: Real,
-        low: Real,
-        high: Real,
-        zero: Real,
-        scale: Real,
-        rows: OutInts,
-        labels: OutInts,
-        values: OutReals,
-        groups: OutInt32s,
-    ) -> int:
+        scores: Any, extra: Any, image: int, rule: Any, rows: Any, labels: Any, values: Any,
+        groups: Any,
+    ) -> int:  # fmt: skip
         """Fill in the rows that pass, and return their number, or -1 for bad input."""
+        score_threshold, low, high, zero, scale = rule
         count, classes, size = scores.shape[1], scores.shape[2], scores.itemsize
         start, row_step = image * scores.strides[0] // size, scores.strides[1] // size
         other_start, other_step = image * extra.strides[0] // size, extra.strides[1] // size
@@ -184,27 +201,24 @@ def _screen(
         if by_column and not combines:
             for row in range(0, count, LANES):
                 lanes = (load_part(values, row, count - row) - zero) * scale
-                waiting = (
-                    bits(
-                        (lanes <= minimum(high, score_threshold)) | (lane_numbers() >= count - row)
-                    )
-                    ^ 255
-                )
-                while waiting:
-                    set_item(rows, possible, row + lowest_bit(waiting))
-                    possible, waiting = possible + 1, waiting & (waiting - 1)
+                waiting = ~bits(lanes <= minimum(high, score_threshold))
+                possible = _list_rows(rows, possible, row, count, waiting)
         elif combines and not subtracts:
             for row in range(0, count, LANES):
-                stored = load_spaced(
-                    extra, other_start + row * other_step, other_step, count - row, 1
-                )
-                lanes = (broadcast(zero, stored[0]) - zero) * scale
+                at = other_start + row * other_step
+                lanes = (_column(extra, at, other_step, count - row, zero) - zero) * scale
                 valid &= bits((lanes >= low) & (lanes <= high)) == 255
                 waiting = bits(lanes * high > score_threshold) | 255 * (score_threshold < 0)
-                waiting &= (1 << min(count - row, LANES)) - 1
-                while waiting:
-                    set_item(rows, possible, row + lowest_bit(waiting))
-                    possible, waiting = possible + 1, waiting & (waiting - 1)
+                possible = _list_rows(rows, possible, row, count, waiting)
+        elif not by_column and not combines and classes <= FEW_CLASSES:
+            for row in range(0, count, LANES):
+                waiting = 0
+                for column in range(classes):
+                    at = start + row * row_step + column * step
+                    stored = _column(scores, at, row_step, count - row, zero)
+                    is_low = (stored - zero) * scale <= minimum(high, score_threshold)
+                    waiting |= ~bits(is_low & (stored >= stored_low))
+                possible = _list_rows(rows, possible, row, count, waiting)
         else:
             for possible in range(1, count + 1):
                 set_item(rows, possible - 1, possible - 1)
@@ -212,15 +226,15 @@ def _screen(
         for place in range(possible):
             row = item(rows, place)
             at = start + row * row_step
-            if not by_column and step == 1:
+            if combines and not (subtracts or by_column) and step == 1:  # the rows lie far apart
                 coming = start + item(rows, min(place + ROWS_AHEAD, possible - 1)) * row_step
-                for line in range(0, classes, 64 // size):
+                for line in range(0, classes, 16):
                     prefetch(scores, coming + line)
-            best = (
-                item(values, row)
-                if by_column
-                else _best_in_row(scores, at, step, classes, stored_low)
-            )
+            if by_column:
+                best = item(values, row)
+            else:
+                spare = (count - 1 - row) * row_step
+                best = _best_in_row(scores, at, step, classes, spare, stored_low)
             value = (best - zero) * scale
             valid &= value <= high
             if combines:
@@ -238,18 +252,50 @@ def _screen(
                 found += 1
         return found if valid else -1
 
-    return screen_image
+    def screen_images(
+        scores: StridedScores,
+        extra: StridedScores,
+        start: int,
+        score_threshold: Real,
+        low: Real,
+        high: Real,
+        zero: Real,
+        scale: Real,
+        counts: OutInts,
+        rows: OutInts,
+        labels: OutInts,
+        values: OutReals,
+        groups: OutInt32s,
+    ) -> tuple[int, int]:
+        """Go on while a whole image has room. Returns the numbers of images and rows, or -1."""
+        rule, count = (score_threshold, low, high, zero, scale), scores.shape[1]
+        done = total = 0
+        while done < len(counts) and total + count <= len(rows):
+            room = rows[total:], labels[total:], values[total : total + count], groups
+            found = screen_image(scores, extra, start + done, rule, *room)
+            if found < 0:
+                return -1, -1
+            set_item(counts, done, found)
+            done, total = done + 1, total + found
+        return done, total
+
+    return screen_images
 
 
-def _screen_image(kernel: Any, scores: Any, extra: Any, image: int, rule: Screen, real: Any) -> Any:
+def _screen_from(
+    kernel: Any, scores: Any, extra: Any, rule: Screen, real: Any, start: int, stop: int
+) -> Any:
+    """The result of `screen` for the first of these images, and for as many more as find room."""
     count, (threshold, low, high, zero, scale, _) = scores.shape[1], rule
-    rows, labels = empty(count, INT64), empty(count, INT64)
-    values, groups = empty(count, real), empty(count, INT32)
-    other = scores if extra is None else extra
-    found = kernel(
-        scores, other, image, threshold, low, high, zero, scale, rows, labels, values, groups
-    )
-    return None if found < 0 else ([found], rows[:found], labels[:found], values[:found])
+    counts, size = empty(stop - start, INT64), count + SPARE_ROWS * (stop - start > 1)
+    rows, labels, values = empty(size, INT64), empty(size, INT64), empty(size, real)
+    done, total = kernel(
+        scores, extra, start, threshold, low, high, zero, scale,
+        counts, rows, labels, values, empty(count, INT32),
+    )  # fmt: skip
+    if done < 0:
+        return None
+    return counts.tolist()[:done], rows[:total], labels[:total], values[:total]
 
 
 def screen(scores: Any, extra: Any, rule: Screen) -> Any:
@@ -263,18 +309,21 @@ def screen(scores: Any, extra: Any, rule: Screen) -> Any:
     by_column = scores.strides[1] == scores.itemsize and count >= WIDE
     combines = extra is not None
     kernel = _screen(by_column, scores.itemsize == 1, combines, rule.subtracts)[real, scores.dtype]
-    if images == 1:
-        return _screen_image(kernel, scores, extra, 0, rule, real)
+    other = extra if combines else scores
+    if images <= 1:
+        return _screen_from(kernel, scores, other, rule, real, 0, images)
 
-    def screen_images(start: int, stop: int) -> list[Any]:
-        return [_screen_image(kernel, scores, extra, at, rule, real) for at in range(start, stop)]
+    def screen_share(start: int, stop: int) -> list[Any]:
+        parts = []
+        while start < stop:
+            parts.append(_screen_from(kernel, scores, other, rule, real, start, stop))
+            start = start + len(parts[-1][0]) if parts[-1] else stop
+        return parts
 
     skips_rows = combines and not (rule.subtracts or by_column)  # those of low objectness
-    shares = workers.split(
-        screen_images, images, 3 * images * count if skips_rows else scores.size / 8
-    )
-    parts: list[Any] = [([], np.empty(0, np.int64), np.empty(0, np.int64), np.empty(0, real))]
-    parts += [part for share in shares for part in share]
+    nanoseconds = images * count if skips_rows else scores.size / 8
+    shares = workers.split(screen_share, images, nanoseconds)
+    parts = [part for share in shares for part in share]
     if None in parts:
         return None
     counts, *arrays = zip(*parts, strict=True)

@@ -32,13 +32,15 @@ from ..jit.simd import (
     store_rows,
     wide,
 )
+from ..jit.simd.functions import broadcaster
 from ..jit.simd.memory import Loads
 from ..jit.simd.wide import WIDE, load_spaced
 from ..packs import LINE_ROOM, line_start
 
 ROWS = 4 * WIDE  # the steps of one `exp` wait for each other, so several run side by side
 
-within, exp, load_rows = jitted(basics.within), jitted(exponential.exp), Loads(ROWS).load
+within, exp = jitted(basics.within), jitted(exponential.exp)
+load_rows, in_rows = Loads(ROWS).load, broadcaster(ROWS)
 
 
 @UncheckedKernel
@@ -85,11 +87,11 @@ def _mean_bins(
         if bits(abs(load_rows(held, 0)) >= limit):
             for at in range(0, (bins + 1) * ROWS, WIDE):
                 store(held, at, within(wide.load(held, at), -limit, limit))
-        highest = load_rows(held, 0)
-        mass = moment = highest - highest
-        for at in range(bins):
-            weight = exp(load_rows(held, (at + 1) * ROWS) - highest)
-            mass, moment = mass + weight, moment + weight * at
+        lowering, mass = 0.0 - load_rows(held, 0), in_rows(out, 0.0)
+        moment = mass
+        for at in range(bins):  # from the last bin down, so that bin k joins the moment k times
+            weight = exp(load_rows(held, (bins - at) * ROWS) + lowering)
+            mass, moment = mass + weight, moment + mass
             for line in range(0, ROWS, 16):  # the next rows arrive while these are worked on
                 prefetch(logits, (row + ROWS) * bins + at * ROWS + line)
         store_rows(out, row, stop - row, moment / mass)
