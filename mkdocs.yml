@@ -1,3 +1,4 @@
+# Read by Zensical.
 site_name: boxops
 site_description: Box operations for object detectors
 site_dir: build/site
@@ -6,7 +7,6 @@ exclude_docs: "*.py"
 watch: [boxops]
 
 theme:
-  name: material
   font: false # the default loads fonts from another host
   icon:
     logo: material/vector-rectangle
@@ -24,11 +24,6 @@ markdown_extensions:
   - pymdownx.highlight
   - pymdownx.superfences
   - toc: { permalink: true }
-
-validation:
-  omitted_files: warn
-  unrecognized_links: warn
-  anchors: warn
 
 plugins:
   - search

@@ -1,8 +1,9 @@
-"""Batches on two threads, against one."""
+"""Batches on two threads, against one. Plain reading and filling show the memory's limit."""
 
 import numpy as np
 
 import boxops
+from boxops._backends.threadpool import workers
 
 from .. import inputs
 from ..timing import Case, close, same
@@ -14,6 +15,20 @@ def _on(threads, function):
         return function(*arguments)
 
     return lambda *arguments: lambda: call(arguments)
+
+
+def _in_halves(work, array):
+    return workers.split(lambda start, stop: work(array[start:stop]), len(array), 1e6)
+
+
+def _read(array):
+    return max(_in_halves(np.max, array))
+
+
+def _fill(shape):
+    array = np.empty(shape, np.float32)
+    _in_halves(lambda part: part.fill(1), array)
+    return array
 
 
 def cases(source):
@@ -34,6 +49,14 @@ def cases(source):
             [np.stack([source.yolox()] * 16), 640],
             same_rows,
         ),
+        (
+            "`heads.yolox`, 64 images",
+            boxops.heads.yolox,
+            [np.stack([source.yolox()] * 64), 640],
+            same_rows,
+        ),
+        ("NumPy's `max` of 16 outputs of YOLOv8", _read, [source.yolov8().repeat(16, 0)], same),
+        ("NumPy's `fill` of targets for 256 images", _fill, [(256, 5444 * 10)], same),
         (
             "`multibox_target`, 256 images",
             boxops.multibox_target,
