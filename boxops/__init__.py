@@ -1,6 +1,7 @@
 """Anchors, IoU, assignment, offset coding and NMS for NumPy, CuPy, torch and array API arrays."""
 
 import importlib
+import math
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
@@ -43,6 +44,7 @@ if TYPE_CHECKING:
     from .tiling.tiles import merge_tiles, tile_grid
 
 __version__ = "0.2.0"
+_BUILTINS = min, max, math.pow  # as they are before `torch.export` replaces them
 
 __all__ = [
     "BACKGROUND",

@@ -130,13 +130,14 @@ def _map_size(data: Any) -> tuple[int, int]:
         return height, width
     # Small feature maps such as (256, 3, 3) end as images do, but are nearly square as they stand.
     last_aspect = max(rows / height, height / rows)  # if the channels are last
-    is_image = width in (1, 3, 4) and height / width > min(4 * last_aspect, 16)
-    is_feature_map = width % 8 == 0 and last_aspect <= 2 and width / height > 4
-    if is_image or is_feature_map:
+    is_square = rows == height
+    is_narrow = height > min(4 * last_aspect, 16) * width or (is_square and height >= 4 * width)
+    is_wide = last_aspect < 2 and width > (2 if is_square else 4) * height
+    if is_wide or (is_narrow and width in (1, 3, 4)):
         raise ValueError(
             f"data of shape {tuple(shape)} looks channels-last, but the last two "
             f"axes must be height and width; pass the pair ({shape[-3]}, {height}) instead, "
-            f"or ({height}, {width}) if the map really is so narrow, with like=data"
+            f"or ({height}, {width}) if those really are its sides, with like=data"
         )
     return height, width
 

@@ -13,6 +13,7 @@ from boxops._dispatch.capabilities import CAPABILITIES
 from . import calls, head_samples, samples
 from .head_samples import FAMILIES, SIZE, assert_same
 from .libraries import need
+from .test_processes import run
 
 pytestmark = pytest.mark.slow
 SCENES = [name for name in samples.LAYOUTS if name != "underflowing"]  # XLA has no subnormals
@@ -272,3 +273,27 @@ def test_eager_geometry_compiles_nothing_and_has_the_bits_of_numpy(jax, random, 
     assert not caplog.records
     assert_array_equal(ious, boxops.complete_box_iou(boxes, boxes))
     assert_array_equal(jax.jit(lambda: boxops.box_area(given))(), boxops.box_area(boxes))
+
+
+@pytest.mark.slow
+def test_eager_results_keep_their_sharding_or_stay_free(jax):
+    code = """
+    import jax, boxops
+    from jax.sharding import Mesh, NamedSharding, PartitionSpec
+    free = jax.numpy.array([[0.0, 0, 5, 5]] * 4)
+    sharded = jax.device_put(free, NamedSharding(Mesh(jax.devices(), "x"), PartitionSpec("x")))
+    bound = jax.device_put(free, jax.devices()[1])
+    assert len((boxops.box_convert(free, "xywh", "xyxy") + sharded).devices()) == 2
+    assert len(sharded[boxops.nms(free, free[:, 0], 1.0)].devices()) == 2
+    assert len(boxops.box_iou(sharded, free).devices()) == 2
+    print(boxops.box_area(bound).device.id)
+    """
+    assert run(code, XLA_FLAGS="--xla_force_host_platform_device_count=2") == "1"
+
+
+def test_symbolic_sizes_go_with_a_concrete_like(jax):
+    like = jax.numpy.zeros(4)
+    shape = jax.ShapeDtypeStruct(jax.export.symbolic_shape("h, w"), like.dtype)
+    anchors = jax.jit(lambda image: boxops.multibox_prior(image.shape, [0.5], [1], like=like))
+    found = jax.export.export(anchors)(shape).call(jax.numpy.zeros((2, 3)))
+    assert_allclose(found, boxops.multibox_prior((2, 3), [0.5], [1]), atol=1e-6)

@@ -166,6 +166,12 @@ def test_other_columns_are_not_classes_at_any_threshold(xp, random, threshold):
     assert len(heads.yolov8(xp.asarray(output), score_threshold=threshold, num_classes=80))
 
 
+def test_a_faint_slope_in_a_class_is_no_keypoint(random):
+    output = dense(random, classes=3)
+    output[5], output[6, -1] = 1e-5 * (1 + output[0] / 640), 0.9
+    assert len(heads.yolov8(output)) == 2
+
+
 def test_yolov5_refuses_its_neighbours(random):
     with pytest.raises(ValueError, match=r"heads\.yolov8"):
         heads.yolov5(dense(random).T)

@@ -1,5 +1,6 @@
 """Real detectors' own detections, from the folder of recorded outputs that BOXOPS_DATA names."""
 
+import itertools
 import os
 from pathlib import Path
 
@@ -75,6 +76,10 @@ def test_decoded_yolox_is_refused_by_its_neighbours():
         for output, layout in (rows.T, None), (rows, None), (rows, "channels_last"):
             with pytest.raises(ValueError, match=r"heads\.yolov5"):
                 heads.yolov8(output, layout=layout)
+        for classes, threshold in itertools.product((1, 2, 5, 20, 80), (0.05, 0.25, 0.5)):
+            merged = rows[:, 5:].reshape(len(rows), classes, -1).sum(axis=2).clip(0, 1)
+            with pytest.raises(ValueError, match=r"heads\.yolov5"):
+                heads.yolov8(np.hstack([rows[:, :5], merged]).T, score_threshold=threshold)
         as_yolov8 = np.hstack([rows[:, :4], rows[:, 5:] * rows[:, 4:5]]).T
         assert len(heads.yolov8(as_yolov8, score_threshold=0.001)) > 1
         rows[:, :4] /= np.max(size)

@@ -289,3 +289,16 @@ def test_tiny_ssd_exports_to_onnx(torch):
     assert_allclose(boxes, detect(net, image)[0].detach(), atol=1e-5)
     assert_array_equal(kept, boxops.nms(boxes, scores, 0.5))
     assert 10 < len(kept) < len(boxes)
+
+
+@pytest.mark.slow
+def test_an_export_may_be_the_first_to_compile(torch, tmp_path):
+    code = """
+    import boxops, torch
+    class Suppress(torch.nn.Module):
+        def forward(self, boxes, scores):
+            return boxops.nms(boxes, scores, 0.5)
+    given = torch.tensor([[0.0, 0, 2, 2]] * 2), torch.tensor([1.0, 2])
+    print(torch.export.export(Suppress(), given).module()(*given).tolist())
+    """
+    assert run(code, NUMBA_CACHE_DIR=tmp_path) == "[1]"

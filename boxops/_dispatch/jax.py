@@ -18,6 +18,16 @@ def _is_traced(array: Any) -> bool:
     return isinstance(array, jax.core.Tracer)
 
 
+def _is_key(array: Any) -> bool:
+    return jnp.issubdtype(array.dtype, jax.dtypes.prng_key)
+
+
+def _is_in_host_memory(array: Any) -> bool:
+    if _is_traced(array) or not isinstance(array.sharding, jax.sharding.SingleDeviceSharding):
+        return False
+    return array.device.platform == "cpu" and not _is_key(array)
+
+
 def with_values(array: Any) -> Any:
     """The array as it is if it has no values, as under `jit`. Under `grad` alone it has them."""
     return jax.lax.stop_gradient(array) if _is_traced(array) else array
@@ -28,8 +38,7 @@ def lacks_values(array: Any) -> bool:
 
 
 def without_key(array: Any) -> Any:
-    is_key = jnp.issubdtype(array.dtype, jax.dtypes.prng_key)
-    return jax.random.key_data(array) if is_key else array
+    return jax.random.key_data(array) if _is_key(array) else array
 
 
 class Jax(Library):
@@ -64,8 +73,9 @@ class Jax(Library):
         if capability.traced and any(map(lacks_values, arrays)):
             return self.graph_route
         # Outside a transform, XLA would compile each operation anew for each shape.
-        if device and device.platform == "cpu" and not any(map(_is_traced, arrays)):
-            return self.host_route(device)
+        if arrays and all(map(_is_in_host_memory, arrays)):
+            # A result that is committed to its device could not meet sharded arrays.
+            return self.host_route(device if any(each.committed for each in arrays) else None)
         return super().route(arrays, device, capability)
 
 

@@ -162,10 +162,10 @@ class Passing:
         self._check_rows(output, width, shared)
         if isinstance(output, Output):
             return take_rows(output.values, self.images, self.rows, output.zero, output.scale)
-        pairs = [*zip(output.parts, self._parts, strict=True)]
+        pairs = zip(output.parts, self._parts, strict=True)
         taken = [
             take_rows(part.values, found[0], found[1], part.zero, part.scale)
-            for part, found in [pair for pair in pairs if len(pair[1][1])] or pairs[:1]
+            for part, found in pairs
         ]
         return self.route.xp.concat(taken)[self._places]
 

@@ -24,6 +24,8 @@ from .traced import passing
 CELL_CODING = 1.0, 1.0, 1.0, 1.0, math.log(MAX_RATIO)
 LARGEST_CELL_SHIFT = 32  # a YOLOX centre lies within a few cells of its own
 LOW_BACKGROUND, HIGH_BACKGROUND = 0.01, 0.05  # on the background, scores lie far below the first
+ABOVE_OBJECTNESS = 20  # a factor that noise between two classes seldom reaches
+MANY_PASSING, USUAL_THRESHOLD = 1 / 16, 0.25  # so many rows of a misread output pass that
 _SIGMOIDS = Scoring(hint="is the output transposed, or exported without its sigmoids?")
 _CLASSES = Scoring(
     hint="is it transposed? If it has keypoints or mask coefficients, pass num_classes"
@@ -274,40 +276,36 @@ def _is_background_high(found: Passing, head: Output, end: int) -> bool:
     passed, rows = len(found.rows), head.row_count
     if not passed or rows < 32 or end < 6:
         return False
-    if passed * 16 > rows * head.image_count:
+    if passed > MANY_PASSING * rows * head.image_count:
         return True
-    if found.route.xp is not np and found.settings.score_threshold <= 0.25:
+    if found.route.xp is not np and found.settings.score_threshold <= USUAL_THRESHOLD:
         return False  # the rows that passed tell enough, and a look would wait for the device
     # In the far corner, an objectness is all but 0 and its classes are not. Nor are keypoints.
-    best = head.number(-1, 5 + int(head.values[0, -1, 5:end].argmax()))
-    return best > HIGH_BACKGROUND or (best > LOW_BACKGROUND and best > 20 * head.number(-1, 4))
+    corner = found.on_host(head.name, head.values[0, -1, 4:end])
+    best = (float(corner[corner.argmax()]) - head.zero) * head.scale
+    first = (float(corner[0]) - head.zero) * head.scale
+    return best > HIGH_BACKGROUND or best > max(LOW_BACKGROUND, ABOVE_OBJECTNESS * first)
 
 
 def _refuse_other_columns_as_classes(sample: Any) -> None:
+    first, rest = sample[:, 4], sample[:, 5:]
+    if len(sample) < 32 or evidence.share(rest.max(axis=1) > HIGH_BACKGROUND) <= 0.5:
+        return
     # In fractions, keypoints pass for probabilities. Unlike those, they follow the box.
-    centres, channels = (
-        sample[:, 0] - sample[:, 0].mean(),
-        sample[:, 5:] - sample[:, 5:].mean(axis=0),
-    )
+    means = rest.mean(axis=0)
+    centres, channels = sample[:, 0] - sample[:, 0].mean(), rest - means
     lengths = np.linalg.norm(centres) * np.linalg.norm(channels, axis=0)
-    if len(sample) >= 32 and (centres @ channels > 0.8 * lengths).any():
+    if ((centres @ channels > 0.8 * lengths) & (means > HIGH_BACKGROUND)).any():
         raise ValueError(
             "output has channels that follow the boxes, as keypoints do; pass num_classes"
         )
     # Beside an objectness, the common classes stay high on the background.
-    first, rest = sample[:, 4], sample[:, 5:]
-    if (
-        len(sample) >= 32
-        and rest.size
-        and np.median(first) < LOW_BACKGROUND
-        and np.median(rest.max(axis=1)) > HIGH_BACKGROUND
-    ):
-        means = rest.mean(axis=0)
-        if means.max() > 6 * np.median(means):
-            raise ValueError(
-                "output looks as if it has an objectness before its classes: use heads.yolov5. If "
-                "it has none, pass num_classes"
-            )
+    stays_high = evidence.share(rest[:, means.argmax()] > LOW_BACKGROUND) > 0.9
+    if np.median(first) < LOW_BACKGROUND and (stays_high or means.max() > 6 * np.median(means)):
+        raise ValueError(
+            "output looks as if it has an objectness before its classes: use heads.yolov5. If it "
+            "has none, pass num_classes"
+        )
 
 
 @selection

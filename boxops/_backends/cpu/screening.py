@@ -78,6 +78,13 @@ def _best_in_row(scores: Any, at: int, step: int, classes: int, spare: int, low:
 
 
 @inlined
+def _steps(values: Any, image: int) -> tuple[int, int, int]:
+    """In elements: where an image starts, and the steps between rows and between columns."""
+    strides, size = values.strides, values.itemsize
+    return image * strides[0] // size, strides[1] // size, strides[2] // size
+
+
+@inlined
 def _column(values: Any, at: int, step: int, count: int, like: Any) -> Any:
     return broadcast(like, load_spaced(values, at, step, count, 1)[0])
 
@@ -181,48 +188,56 @@ def _screen(
     best_in_columns = _best_in_byte_columns if has_bytes else _best_in_columns
 
     @inlined
-    def screen_image(
-        scores: Any, extra: Any, image: int, rule: Any, rows: Any, labels: Any, values: Any,
-        groups: Any,
-    ) -> int:  # fmt: skip
-        """Fill in the rows that pass, and return their number, or -1 for bad input."""
+    def list_candidates(
+        scores: Any, extra: Any, image: int, rule: Any, rows: Any, bests: Any
+    ) -> int:
+        """List the rows that could pass, with no branch to hold up the loads; -1 for bad input."""
         score_threshold, low, high, zero, scale = rule
-        count, classes, size = scores.shape[1], scores.shape[2], scores.itemsize
-        start, row_step = image * scores.strides[0] // size, scores.strides[1] // size
-        other_start, other_step = image * extra.strides[0] // size, extra.strides[1] // size
-        step, stored_low = scores.strides[2] // size, low / scale + zero
-        if by_column and not best_in_columns(
-            scores, start, step, classes, stored_low, values, groups
-        ):
-            return -1
-
-        # First a list of the rows that could pass, with no branch to hold up the loads.
-        possible, valid = 0, True
+        (start, row_step, step), (_, count, classes) = _steps(scores, image), scores.shape
+        listed, ceiling = 0, minimum(high, score_threshold)
         if by_column and not combines:
             for row in range(0, count, LANES):
-                lanes = (load_part(values, row, count - row) - zero) * scale
-                waiting = ~bits(lanes <= minimum(high, score_threshold))
-                possible = _list_rows(rows, possible, row, count, waiting)
+                lanes = (load_part(bests, row, count - row) - zero) * scale
+                listed = _list_rows(rows, listed, row, count, ~bits(lanes <= ceiling))
         elif combines and not subtracts:
+            (start, row_step, _), invalid = _steps(extra, image), 0
             for row in range(0, count, LANES):
-                at = other_start + row * other_step
-                lanes = (_column(extra, at, other_step, count - row, zero) - zero) * scale
-                valid &= bits((lanes >= low) & (lanes <= high)) == 255
-                waiting = bits(lanes * high > score_threshold) | 255 * (score_threshold < 0)
-                possible = _list_rows(rows, possible, row, count, waiting)
+                stored = _column(extra, start + row * row_step, row_step, count - row, zero)
+                lanes = (stored - zero) * scale
+                invalid |= bits(True ^ ((lanes >= low) & (lanes <= high)))
+                waiting = -1 if score_threshold < 0 else bits(lanes * high > score_threshold)
+                listed = _list_rows(rows, listed, row, count, waiting)
+            return -1 if invalid else listed
         elif not by_column and not combines and classes <= FEW_CLASSES:
             for row in range(0, count, LANES):
                 waiting = 0
                 for column in range(classes):
                     at = start + row * row_step + column * step
                     stored = _column(scores, at, row_step, count - row, zero)
-                    is_low = (stored - zero) * scale <= minimum(high, score_threshold)
-                    waiting |= ~bits(is_low & (stored >= stored_low))
-                possible = _list_rows(rows, possible, row, count, waiting)
+                    is_low = (stored - zero) * scale <= ceiling
+                    waiting |= ~bits(is_low & (stored >= low / scale + zero))
+                listed = _list_rows(rows, listed, row, count, waiting)
         else:
-            for possible in range(1, count + 1):
-                set_item(rows, possible - 1, possible - 1)
-        found = 0
+            for row in range(count):
+                set_item(rows, row, row)
+            return count
+        return listed
+
+    @inlined
+    def screen_image(
+        scores: Any, extra: Any, image: int, rule: Any, rows: Any, labels: Any, values: Any,
+        groups: Any,
+    ) -> int:  # fmt: skip
+        """Fill in the rows that pass, and return their number, or -1 for bad input."""
+        score_threshold, low, high, zero, scale = rule
+        (start, row_step, step), (_, count, classes) = _steps(scores, image), scores.shape
+        (other_start, other_step, _), stored_low = _steps(extra, image), low / scale + zero
+        if by_column and not best_in_columns(
+            scores, start, step, classes, stored_low, values, groups
+        ):
+            return -1
+        possible = list_candidates(scores, extra, image, rule, rows, values)
+        found, valid = 0, possible >= 0
         for place in range(possible):
             row = item(rows, place)
             at = start + row * row_step
@@ -334,12 +349,7 @@ def screen(scores: Any, extra: Any, rule: Screen) -> Any:
 def _copy_rows(
     values: StridedScores, images: Ints, rows: Ints, zero: Real, scale: Real, out: OutReals
 ) -> None:
-    size, width = values.itemsize, values.shape[2]
-    image_step, row_step, step = (
-        values.strides[0] // size,
-        values.strides[1] // size,
-        values.strides[2] // size,
-    )
+    (image_step, row_step, step), width = _steps(values, 1), values.shape[2]
     whole = width & -LANES if step == 1 else 0
     for place in range(len(rows)):
         at = item(rows, place) * row_step + (item(images, place) * image_step if len(images) else 0)

@@ -96,9 +96,26 @@ def _pairwise_kernel(kind: Measure) -> Callable[..., None]:
     measure, per_box, skips = jitted(kind.formula), jitted(kind.per_box), kind.of_areas is not None
 
     @inlined
-    def fill_columns(
-        out: Any, line: int, columns: int, rows: int, pack: Any, packs: Any, pending: int, eps: Any
-    ) -> None:
+    def pack_columns(boxes: Any, first: int, count: int, packs: Any, bounds: Any) -> None:
+        """`bounds` gets those of each box if they are all the columns, and else of each pack."""
+        for at in range((count + WIDE - 1) >> SHIFT):
+            box = load_boxes(boxes, first + at * WIDE, count - at * WIDE)
+            store_pack(packs, at, box, per_box(*box))
+            if skips and boxes.shape[1] <= WORD:
+                for side, bound in enumerate(_bounds(load_pack(packs, at))):
+                    store(bounds, side * WORD + at * WIDE, bound)
+            elif skips:
+                for side, limit in enumerate(_hull(load_pack(packs, at))):
+                    set_item(bounds, side * WORD + at, limit)
+
+    @inlined
+    def fill_columns(out: Any, line: int, columns: int, rows: int, pack: Any, block: Any) -> bool:
+        """Fill a pack of short rows column by column, unless it reaches too many for that."""
+        (packs, bounds, size, eps), pending = block, _first_bits(columns)
+        if skips and columns > 1:
+            pending = _in_reach(bounds, columns, _hull(pack))
+        if count_bits(pending) > COLUMNS_PER_PACK * ((size + WIDE - 1) >> SHIFT):
+            return False
         if count_bits(pending) < columns:
             _zero(out, line, rows * columns)
         while pending:
@@ -106,16 +123,23 @@ def _pairwise_kernel(kind: Measure) -> Callable[..., None]:
             pending &= pending - 1
             overlap = measure(*(pack + _held(packs, column) + (eps,)))
             store_spaced(out, line + column, columns, rows, overlap)
+        return True
 
     @inlined
     def fill_row(
-        out: Any, line: int, end: int, held: Any, packs: Any, pending: int, eps: Any
+        out: Any, line: int, end: int, columns: int, row_pack: Any, lane: int, block: Any
     ) -> None:
-        count = count_bits(pending)
-        if pending & (pending + 1) == 0 and line + count * WIDE <= end:  # no gaps, and room for all
-            for pack in range(count):
+        """The last store may spill into later rows, but not past `end`: those are another's."""
+        packs, bounds, size, eps = block
+        used, held = (size + WIDE - 1) >> SHIFT, _held(row_pack, lane)
+        pending = _first_bits(used)
+        if skips and columns > WORD:
+            pending = _in_reach(bounds, used, _bounds(packed_box(row_pack, lane)))
+        if 2 * count_bits(pending) > used and line + used * WIDE <= end:  # skipping would not pay
+            for pack in range(used):
                 store(out, line + pack * WIDE, measure(*(held + load_pack(packs, pack) + (eps,))))
             return
+        _zero(out, line, size)
         while pending:
             pack = lowest_bit(pending)
             pending &= pending - 1
@@ -127,46 +151,24 @@ def _pairwise_kernel(kind: Measure) -> Callable[..., None]:
     ) -> None:
         packs, bounds = stack_array(out, BLOCK_ROOM), stack_array(out, BOUNDS_ROOM)
         row_pack, rows, columns = stack_array(out, PACK), first.shape[1], second.shape[1]
-        is_narrow = columns <= WORD  # then `bounds` has each column's, and else each pack's
         while start < stop:
             image, skipped = start // rows, start % rows
             run = min(rows - skipped, stop - start)
             first_at, second_at = image % len(first) * rows + skipped, image % len(second) * columns
-            # The end of a row spills into the start of the next, which is written later.
-            for block in range((columns - 1) & -BLOCK, -1, -BLOCK):
-                size, end = min(BLOCK, columns - block), (start + run) * columns
-                used = (size + WIDE - 1) >> SHIFT
-                for at in range(used):
-                    box = load_boxes(second, second_at + block + at * WIDE, size - at * WIDE)
-                    store_pack(packs, at, box, per_box(*box))
-                    if skips and is_narrow:
-                        for side, bound in enumerate(_bounds(load_pack(packs, at))):
-                            store(bounds, side * WORD + at * WIDE, bound)
-                    elif skips:
-                        for side, limit in enumerate(_hull(load_pack(packs, at))):
-                            set_item(bounds, side * WORD + at, limit)
-
+            # Backwards, so that what the end of a row spills into the next is overwritten.
+            for column in range((columns - 1) & -BLOCK, -1, -BLOCK):
+                size, end = min(BLOCK, columns - column), (start + run) * columns
+                pack_columns(second, second_at + column, size, packs, bounds)
+                block = packs, bounds, size, eps
                 for row in range(0, run, WIDE):
                     box = load_boxes(first, first_at + row, run - row)
                     pack, count = box + (per_box(*box),), min(WIDE, run - row)
-                    line = (start + row) * columns + block
-                    if is_narrow:
-                        near = _first_bits(columns)
-                        if skips and columns > 1:
-                            near = _in_reach(bounds, columns, _hull(pack))
-                        if count_bits(near) <= COLUMNS_PER_PACK * used:
-                            fill_columns(out, line, columns, count, pack, packs, near, eps)
-                            continue
+                    line = (start + row) * columns + column
+                    if columns <= WORD and fill_columns(out, line, columns, count, pack, block):
+                        continue
                     store_pack(row_pack, 0, box, pack[4])
                     for lane in range(count):
-                        near = _first_bits(used)
-                        if skips and not is_narrow:
-                            reached = _in_reach(bounds, used, _bounds(packed_box(row_pack, lane)))
-                            if 2 * count_bits(reached) <= used:  # few enough for skipping to pay
-                                near = reached
-                                _zero(out, line, size)
-                        fill_row(out, line, end, _held(row_pack, lane), packs, near, eps)
-                        line += columns
+                        fill_row(out, line + lane * columns, end, columns, row_pack, lane, block)
             start += run
 
     return measure_pairs
