@@ -35,17 +35,57 @@ def on_xla(function):
     return lambda *arguments: partial(call, *_converted(jnp.asarray, arguments))
 
 
-def broadcast_iou(first, second, generalized=False):
-    """For `on_xla`. Columns are split first, which XLA vectorises best."""
-    ax1, ay1, ax2, ay2 = (first[:, at, None] for at in range(4))
-    bx1, by1, bx2, by2 = (second[None, :, at] for at in range(4))
-    low, high = jnp.minimum, jnp.maximum
-    shared = high(low(ax2, bx2) - high(ax1, bx1), 0) * high(low(ay2, by2) - high(ay1, by1), 0)
+def _iou_of_corners(first, second, low, high, generalized):
+    (ax1, ay1, ax2, ay2), (bx1, by1, bx2, by2) = first, second
+    width, height = low(ax2, bx2) - high(ax1, bx1), low(ay2, by2) - high(ay1, by1)
+    shared = high(width, 0) * high(height, 0)
     union = (ax2 - ax1) * (ay2 - ay1) + (bx2 - bx1) * (by2 - by1) - shared
     if not generalized:
         return shared / union
     hull = (high(ax2, bx2) - low(ax1, bx1)) * (high(ay2, by2) - low(ay1, by1))
     return shared / union - (hull - union) / hull
+
+
+def _corners(first, second):
+    """As columns and as rows, which compilers vectorise best."""
+    return [first[:, at, None] for at in range(4)], [second[None, :, at] for at in range(4)]
+
+
+def broadcast_iou(first, second, generalized=False):
+    """For `on_xla`."""
+    return _iou_of_corners(*_corners(first, second), jnp.minimum, jnp.maximum, generalized)
+
+
+@cache
+def _openvino_iou(rows, columns, generalized):
+    def high(one, other):
+        return opset.relu(one) if isinstance(other, int) else opset.maximum(one, other)
+
+    given = [
+        [opset.parameter(shape, np.float32) for _ in range(4)]
+        for shape in ([rows, 1], [1, columns])
+    ]
+    result = _iou_of_corners(*given, opset.minimum, high, generalized)
+    return _on_openvino([result], given[0] + given[1])
+
+
+def compiled_ious(generalized=False):
+    """Broadcast IoU under each compiler, for the very shapes of the input."""
+
+    def on_openvino(first, second):
+        corners = [each.copy() for box in _corners(first, second) for each in box]
+        return partial(_openvino_iou(len(first), len(second), generalized), corners)
+
+    def on_inductor(first, second):
+        corners = [[torch.from_numpy(x.copy()) for x in box] for box in _corners(first, second)]
+        return partial(inductor, *corners, torch.clamp_max, torch.clamp_min, generalized)
+
+    inductor = torch.compile(_iou_of_corners, dynamic=False, fullgraph=True)
+    return {
+        "XLA": on_xla(partial(broadcast_iou, generalized=generalized)),
+        "OpenVINO": on_openvino,
+        "torch.compile": on_inductor,
+    }
 
 
 def xywh(boxes):
@@ -63,7 +103,11 @@ def openvino_nms(cap, threshold, floor, sigma=0.0):
     given = [opset.parameter(shape, np.float32) for shape in ([-1, -1, 4], [-1, -1, -1])]
     limits = map(opset.constant, (np.int64(cap), *np.float32([threshold, floor, sigma / 2])))
     node = opset.non_max_suppression(*given, *limits, sort_result_descending=False)
-    model = openvino.Model(node.outputs()[: 2 if sigma else 1], given)
+    return _on_openvino(node.outputs()[: 2 if sigma else 1], given)
+
+
+def _on_openvino(results, parameters):
+    model = openvino.Model(results, parameters)
     settings = {"INFERENCE_NUM_THREADS": 1, "INFERENCE_PRECISION_HINT": "f32"}
     request = openvino.Core().compile_model(model, "CPU", settings).create_infer_request()
 

@@ -31,6 +31,7 @@ TABLES = {
     "overlap": """
         `box_iou`, 100 x 100
         ** `box_iou`, 1,000 x 1,000
+        `box_iou`, 8,400 x 20
         `generalized_box_iou`, 1,000 x 1,000
         rotated `box_iou`, 1,000 x 1,000
         * rotated `nms`, 10,000 boxes

@@ -12,12 +12,12 @@ from torchvision import ops
 
 import boxops
 
-from ..peers import broadcast_iou, on_torch, on_xla
+from ..peers import compiled_ious, on_torch, on_xla
 from ..timing import Case, close, on_numpy, same
 
 IOU = {
     "torchvision": on_torch(ops.box_iou),
-    "XLA": on_xla(broadcast_iou),
+    **compiled_ious(),
     "fastbbox": on_numpy(fastbbox.bbox_overlaps),
     "powerboxes": on_numpy(powerboxes.iou_distance),
     "cython_bbox": lambda a, b: partial(
@@ -26,7 +26,7 @@ IOU = {
 }
 GIOU = {
     "torchvision": on_torch(ops.generalized_box_iou),
-    "XLA": on_xla(partial(broadcast_iou, generalized=True)),
+    **compiled_ious(generalized=True),
     "fastbbox": on_numpy(fastbbox.generalized_iou),
     "powerboxes": on_numpy(powerboxes.giou_distance),
 }

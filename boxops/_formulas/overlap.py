@@ -7,7 +7,7 @@ work that depends on one box alone, which a pairwise kernel does once for each b
 import math
 from dataclasses import dataclass
 
-from .basics import area, at_most, fraction, side
+from .basics import area, at_least, at_most, fraction, side
 from .binding import Formula, V, vectorized, xp
 from .inverses import atan2
 
@@ -22,8 +22,13 @@ def intersection(ax1: V, ay1: V, ax2: V, ay2: V, bx1: V, by1: V, bx2: V, by2: V)
 
 
 @vectorized
+def hull_span(a_low: V, a_high: V, b_low: V, b_high: V) -> V:
+    return xp.maximum(a_high, b_high) - xp.minimum(a_low, b_low)
+
+
+@vectorized
 def hull_side(a_low: V, a_high: V, b_low: V, b_high: V) -> V:
-    return side(xp.minimum(a_low, b_low), xp.maximum(a_high, b_high))
+    return at_least(hull_span(a_low, a_high, b_low, b_high), 0.0)
 
 
 @vectorized

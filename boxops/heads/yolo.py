@@ -300,7 +300,7 @@ def _refuse_other_columns_as_classes(sample: Any) -> None:
             "output has channels that follow the boxes, as keypoints do; pass num_classes"
         )
     # Beside an objectness, the common classes stay high on the background.
-    stays_high = evidence.share(rest[:, means.argmax()] > LOW_BACKGROUND) > 0.9
+    stays_high = evidence.share(rest[:, means.argmax()] > LOW_BACKGROUND) > 0.8
     if np.median(first) < LOW_BACKGROUND and (stays_high or means.max() > 6 * np.median(means)):
         raise ValueError(
             "output looks as if it has an objectness before its classes: use heads.yolov5. If it "

@@ -13,12 +13,15 @@ import numpy as np
 
 from boxops._backends.broadcasting import as_cycles
 from boxops._backends.threadpool import workers
-from boxops._formulas.overlap import Measure
+from boxops._formulas.basics import fraction
+from boxops._formulas.binding import bind
+from boxops._formulas.overlap import DIOU, GIOU, IOU, Measure, hull_side, hull_span
 
 from ..jit.compiler import Batch, OutReals, Real, inlined, jitted, unchecked_family
 from ..jit.simd import (
     bits,
     count_bits,
+    functions,
     largest,
     lowest_bit,
     multiply,
@@ -36,6 +39,14 @@ from ..packs import PACK, load_pack, packed_box, store_pack
 WORD = 64  # boxes or packs whose reach is tested at once, with a bit for each
 BLOCK, BLOCK_ROOM, BOUNDS_ROOM = WORD * WIDE, WORD * PACK, 4 * WORD
 COLUMNS_PER_PACK = 4  # storing so many columns of a pack of rows takes as long as a pack of columns
+
+# Beside a box that has an area, no union and no hull is empty, so their guards can be left out.
+_DIVIDE_BY_UNION_OR_HULL = IOU, GIOU, DIOU
+_UNGUARDED = bind(
+    functions,
+    inlined,
+    {fraction: inlined(lambda part, whole: part / whole), hull_side: jitted(hull_span)},
+)
 
 
 @inlined
@@ -94,6 +105,8 @@ def _held(packs: Any, index: int) -> Any:
 @unchecked_family
 def _pairwise_kernel(kind: Measure) -> Callable[..., None]:
     measure, per_box, skips = jitted(kind.formula), jitted(kind.per_box), kind.of_areas is not None
+    needs_area = kind in _DIVIDE_BY_UNION_OR_HULL
+    quick = _UNGUARDED[kind.formula.index] if needs_area else measure
 
     @inlined
     def pack_columns(boxes: Any, first: int, count: int, packs: Any, bounds: Any) -> None:
@@ -132,12 +145,13 @@ def _pairwise_kernel(kind: Measure) -> Callable[..., None]:
         """The last store may spill into later rows, but not past `end`: those are another's."""
         packs, bounds, size, eps = block
         used, held = (size + WIDE - 1) >> SHIFT, _held(row_pack, lane)
-        pending = _first_bits(used)
+        one, pending = packed_box(row_pack, lane), _first_bits(used)
         if skips and columns > WORD:
-            pending = _in_reach(bounds, used, _bounds(packed_box(row_pack, lane)))
-        if 2 * count_bits(pending) > used and line + used * WIDE <= end:  # skipping would not pay
+            pending = _in_reach(bounds, used, _bounds(one))
+        is_plain = line + used * WIDE <= end and (one[4] > 0 or not needs_area)
+        if is_plain and 2 * count_bits(pending) > used:  # too many for skipping to pay
             for pack in range(used):
-                store(out, line + pack * WIDE, measure(*(held + load_pack(packs, pack) + (eps,))))
+                store(out, line + pack * WIDE, quick(*(held + load_pack(packs, pack) + (eps,))))
             return
         _zero(out, line, size)
         while pending:
