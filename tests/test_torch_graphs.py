@@ -8,6 +8,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 import boxops
 from boxops import heads
+from boxops._backends.array_api.selection import SelectionBackend
 from boxops._dispatch.capabilities import CAPABILITIES
 
 from . import calls, head_samples, samples
@@ -302,3 +303,16 @@ def test_an_export_may_be_the_first_to_compile(torch, tmp_path):
     print(torch.export.export(Suppress(), given).module()(*given).tolist())
     """
     assert run(code, NUMBA_CACHE_DIR=tmp_path) == "[1]"
+
+
+def test_finding_the_shapes_of_a_head_suppresses_nothing(torch, monkeypatch):
+    calls = []
+    best = SelectionBackend._best
+    monkeypatch.setattr(SelectionBackend, "_best", lambda *given: calls.append(1) or best(*given))
+
+    @torch.compile(fullgraph=True, backend="eager")
+    def detect(output):
+        return heads.yolox(output, 64, padded=True, max_detections=50).boxes
+
+    assert detect(torch.zeros(84, 7)).shape == (50, 4)
+    assert 0 < len(calls) < 20

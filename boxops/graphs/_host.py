@@ -11,6 +11,12 @@ from boxops._dispatch.capabilities import BY_FUNCTION, Capability
 from boxops._dispatch.libraries import NumPy
 
 
+class _ShapesOnly(SelectionBackend):
+    def while_loop(self, goes_on: Callable[..., Any], step: Callable[..., Any], *state: Any) -> Any:
+        """A loop leaves the shapes as they are, and on blanks it could take a step for each box."""
+        return state
+
+
 class _Host(NumPy):
     """NumPy, with the default float of another library, and perhaps blind to values."""
 
@@ -21,7 +27,7 @@ class _Host(NumPy):
 
     def route(self, arrays: Sequence[Any], device: Any, capability: Capability) -> Route:
         if self._is_blind and capability.traced:
-            return Route("graph", np, SelectionBackend(np, np, self.stop_gradient, np.float64))
+            return Route("graph", np, _ShapesOnly(np, np, self.stop_gradient, np.float64))
         return super().route(arrays, device, capability)
 
 

@@ -26,7 +26,6 @@ from ..jit.simd import (
     load_part,
     load_points,
     maximum,
-    prefetch,
     set_item,
     store,
     store_rows,
@@ -89,11 +88,9 @@ def _mean_bins(
                 store(held, at, within(wide.load(held, at), -limit, limit))
         lowering, mass = 0.0 - load_rows(held, 0), in_rows(out, 0.0)
         moment = mass
-        for at in range(bins):  # from the last bin down, so that bin k joins the moment k times
-            weight = exp(load_rows(held, (bins - at) * ROWS) + lowering)
+        for at in range(bins, 0, -1):  # downwards, so that bin k joins the moment k times
+            weight = exp(load_rows(held, at * ROWS) + lowering)
             mass, moment = mass + weight, moment + mass
-            for line in range(0, ROWS, 16):  # the next rows arrive while these are worked on
-                prefetch(logits, (row + ROWS) * bins + at * ROWS + line)
         store_rows(out, row, stop - row, moment / mass)
 
 
