@@ -45,9 +45,10 @@ class AllRows(Passing):
         self.row_count = scores.row_count
         classes = class_columns(scoring, self.head)[0].width
         table, factors = self.take(scores), objectness and self.take(objectness, 1)
+        backend: Any = route.backend
         best = None
         if not settings.multi_label:
-            best = xp.argmax(table[:, int(scoring.background == 0) :][:, :classes], axis=1)
+            best = backend.best_columns(table[:, int(scoring.background == 0) :][:, :classes])
         self.scores = exact_scores(xp, scoring, table, best, factors)
         self.labels = xp.arange(classes) if best is None else best[:, None]
         if labels:

@@ -27,5 +27,8 @@ class JaxBackend(SelectionBackend):
             return function(*(each[0] for each in batches))[None]
         return jax.vmap(function)(*batches)
 
+    def with_row(self, array: Any, index: Any, row: Any) -> Any:
+        return jax.lax.dynamic_update_index_in_dim(array, row, index, 0)
+
     def sums_by(self, groups: Any, values: Any, count: int) -> Any:
         return jax.ops.segment_sum(values, groups, count)

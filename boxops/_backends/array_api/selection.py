@@ -26,7 +26,7 @@ class Shapes(NamedTuple):
 
 
 class SelectionBackend(ArrayApiBackend):
-    """Loops go through the first two methods, which a library that traces replaces by its own."""
+    """Loops and writes go through the first three methods, which a tracing library replaces."""
 
     def while_loop(self, goes_on: Callable[..., Any], step: Callable[..., Any], *state: Any) -> Any:
         while goes_on(*state):
@@ -36,6 +36,10 @@ class SelectionBackend(ArrayApiBackend):
     def map_images(self, function: Callable[..., Any], *batches: Any) -> Any:
         """Stack the array that `function` gives for each of one or more images."""
         return self._xp.stack([function(*image) for image in zip(*batches, strict=True)])
+
+    def with_row(self, array: Any, index: Any, row: Any) -> Any:
+        array[index] = row
+        return array
 
     def shapes(self, boxes: Any, metric: str = "iou", fmt: str = "xyxy") -> Shapes:
         if fmt == "xyxy":
@@ -56,11 +60,20 @@ class SelectionBackend(ArrayApiBackend):
     def _usable(self, shapes: Shapes) -> Any:
         return self.formula(labels.in_range)(*shapes.hull)
 
-    def _best(self, values: Any, allowed: Any, places: Any, nowhere: Any) -> tuple[Any, Any]:
+    def _best(
+        self, values: Any, allowed: Any, places: Any, nowhere: Any, axes: Any = None
+    ) -> tuple[Any, Any]:
         """The highest allowed value, and the lowest of its places. XLA's `argmax` is far slower."""
         xp = self._xp
-        top = xp.max(xp.where(allowed, values, -math.inf))
-        return top, xp.min(xp.where(allowed & (values == top), places, nowhere))
+        top = xp.max(xp.where(allowed, values, -math.inf), axis=axes, keepdims=True)
+        place = xp.min(xp.where(allowed & (values == top), places, nowhere), axis=axes)
+        return xp.reshape(top, xp.shape(place)), place
+
+    def best_columns(self, table: Any) -> Any:
+        """`argmax` of each row, in the same quicker way."""
+        xp, width = self._xp, table.shape[1]
+        is_best = (table == xp.max(table, axis=1, keepdims=True)) | xp.isnan(table)
+        return xp.min(xp.where(is_best, xp.arange(width), width - 1), axis=1)
 
     def suppress(
         self,
@@ -75,34 +88,47 @@ class SelectionBackend(ArrayApiBackend):
     ) -> Any:
         """NMS of boxes (B, N, W) that have C candidates each, whose `scores` are (B, N, C).
 
-        `classes` broadcasts to the scores, or is None. Boxes that `reported` (B, N) leaves out
-        suppress others but take no place. Returns (B, max_output) places in N * C, filled with -1.
+        `classes` broadcasts to the scores, or is None; if C > 1, each column is one class. Boxes
+        that `reported` (B, N) leaves out suppress others but take no place. Returns (B, max_output)
+        places in N * C, filled with -1.
         """
         xp, (images, count, width) = self._xp, scores.shape
         if 0 in (images, count, width, max_output):
             return xp.full((images, max_output), -1, dtype=int)
         nowhere, steps = count * width, xp.arange(max_output)
-        places = xp.reshape(xp.arange(nowhere), (count, width))
+        # Groups do not affect each other, so a step looks at only one. Each has (N, C / groups).
+        groups = 1 if classes is None else width
+        own_places = xp.arange(count)[:, None] * width + xp.arange(width // groups)
 
         def of_image(boxes: Any, scores: Any, ids: Any, reported: Any) -> Any:
-            shapes = self.shapes(boxes, metric, fmt)
+            shapes, ids = self.shapes(boxes, metric, fmt), ids[:, :1]
+            scores = scores[None] if groups == 1 else scores.T[..., None]
 
-            def keep_best(found: Any, best: Any, alive: Any, kept: Any) -> Any:
-                row, column = best // width, best % width
+            def best_of(group: Any, alive: Any) -> tuple[Any, Any]:
+                return self._best(scores[group], alive, own_places + group, nowhere)
+
+            def keep_best(found: Any, tops: Any, bests: Any, alive: Any, kept: Any) -> Any:
+                best = self._best(tops, True, bests, nowhere)[1]
+                row, group = best // width, best % groups if groups > 1 else 0
                 beaten = (shapes.measure(shapes.at(row), shapes.columns) > threshold)[:, None]
                 if classes is not None:
-                    beaten = beaten & (ids == ids[row, column])
-                alive = alive & ~beaten & (places != best)
+                    beaten = beaten & (ids == ids[row])
+                left = alive[group] & ~beaten & (own_places + group != best)
                 kept = xp.where((steps == found) & reported[row], best, kept)
-                following = self._best(scores, alive, places, nowhere)[1]
-                return found + reported[row], following, alive, kept
+                changes = zip((tops, bests, alive), (*best_of(group, left), left), strict=True)
+                return (
+                    found + reported[row],
+                    *(self.with_row(x, group, y) for x, y in changes),
+                    kept,
+                )
 
             alive = self._usable(shapes)[:, None] & ~xp.isnan(scores)
-            first = self._best(scores, alive, places, nowhere)[1]
+            places = own_places + xp.arange(groups)[:, None, None]
+            tops, bests = self._best(scores, alive, places, nowhere, (1, 2))
             return self.while_loop(
-                lambda found, best, *_: (found < max_output) & (best < nowhere),
+                lambda found, _, bests, *__: (found < max_output) & (xp.min(bests) < nowhere),
                 keep_best,
-                *(xp.zeros_like(first), first, alive, xp.full(max_output, -1, dtype=int)),
+                *(xp.zeros_like(bests[0]), tops, bests, alive, xp.full(max_output, -1, dtype=int)),
             )[-1]
 
         ids = xp.broadcast_to(0 if classes is None else classes, scores.shape)

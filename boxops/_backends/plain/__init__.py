@@ -122,21 +122,31 @@ class PlainBackend(SelectionBackend):
 
     @_quiet
     def screen(self, scores: Any, extra: Any, rule: Screen) -> Any:
-        lowest, values = (
-            self.as_floats(np.asarray(each), rule.zero, rule.scale)
-            for each in (scores.min(axis=2), scores.max(axis=2))
-        )
-        valid = (lowest >= rule.low) & (values <= rule.high)
-        if extra is not None:
-            other = self.as_floats(extra[..., 0], rule.zero, rule.scale)
-            valid &= (other >= rule.low) & (other <= rule.high)
-            values = values - other if rule.subtracts else values * other
-        if not valid.all():
+        def floats(stored: Any) -> Any:
+            return self.as_floats(np.asarray(stored), rule.zero, rule.scale)
+
+        def are_valid(stored: Any, highest: Any) -> bool:
+            return not stored.size or rule.low <= floats(stored.min()) <= highest.max() <= rule.high
+
+        other = None if extra is None else floats(extra[..., 0])
+        if other is not None and not are_valid(extra, other):
             return None
+        table, read = scores, np.ones(scores.shape[:2], bool)
+        if other is not None and not rule.subtracts and rule.score_threshold >= 0:
+            read = other * rule.high > rule.score_threshold
+            table, other = scores[read][None], other[read][None]
+        if table.strides[2] == table.itemsize:  # along short rows, `max` is slower than `argmax`
+            values = floats(np.take_along_axis(table, table.argmax(2, keepdims=True), 2)[..., 0])
+        else:
+            values = floats(table.max(axis=2))
+        if not are_valid(table, values):
+            return None
+        if other is not None:
+            values = values - other if rule.subtracts else values * other
         passing = ~(values <= rule.score_threshold)
-        images, rows = np.nonzero(passing)
-        best = scores[images, rows].argmax(axis=1)
-        return passing.sum(axis=1).tolist(), np.ascontiguousarray(rows), best, values[passing]
+        images, rows = np.divmod(np.flatnonzero(read)[passing.ravel()], scores.shape[1] or 1)
+        counts = np.bincount(images, minlength=len(scores)).tolist()
+        return counts, rows, table[passing].argmax(axis=1), values[passing]
 
     @_quiet
     def assemble_masks(
