@@ -72,10 +72,11 @@ class Jax(Library):
     def route(self, arrays: Sequence[Any], device: Any, capability: Capability) -> Route:
         if capability.traced and any(map(lacks_values, arrays)):
             return self.graph_route
+        if all(_is_traced(each) or not each.committed for each in arrays):
+            device = None  # a result that is committed to a device could not meet sharded arrays
         # Outside a transform, XLA would compile each operation anew for each shape.
         if arrays and all(map(_is_in_host_memory, arrays)):
-            # A result that is committed to its device could not meet sharded arrays.
-            return self.host_route(device if any(each.committed for each in arrays) else None)
+            return self.host_route(device)
         return super().route(arrays, device, capability)
 
 

@@ -25,9 +25,9 @@ def horner(r: V, rest: V, c3: V, c2: V, c1: V, c0: V) -> V:
 
 @vectorized
 def exp(x: V) -> V:
-    single = within(x, SINGLE_RANGE[0], SINGLE_RANGE[1])
-    double = within(x, DOUBLE_RANGE[0], DOUBLE_RANGE[1])
-    x = xp.by_precision(single, double)
+    narrow = within(x, SINGLE_RANGE[0], SINGLE_RANGE[1])
+    wide = within(x, DOUBLE_RANGE[0], DOUBLE_RANGE[1])
+    x = xp.by_precision(narrow, wide)
     doublings = xp.floor(xp.multiply(x, LOG2_E) + 0.5)
     r = x + xp.multiply(doublings, -LN2_HIGH) + xp.multiply(doublings, -LN2_LOW)
     series = xp.multiply(r, TAYLOR[13]) + TAYLOR[12]

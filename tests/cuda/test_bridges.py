@@ -43,7 +43,7 @@ def test_the_backend_of_each_kind_of_array(
     else:
         found = convert.library_of(LIBRARIES[library]().asarray(np.ones(1)))
     device = need("torch").device(device) if library == "torch" else device
-    given = [types.SimpleNamespace(requires_grad=needs_grad)]
+    given = [types.SimpleNamespace(requires_grad=needs_grad, committed=True, sharding=None)]
     functions = "box_iou", "dfl_decode", "nms", "soft_nms"
     assert [found.route(given, device, CAPABILITIES[f]).kind for f in functions] == expected.split()
 
