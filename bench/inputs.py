@@ -118,7 +118,7 @@ class Bundled:
         head[4 + classes, np.arange(8400)] = scores
         boxes, scores, classes = self._frames["yoloxml_mosaicA_0.001"]
         head[4 + classes, [rows[box.tobytes()] for box in boxes]] = scores
-        return head[None]
+        return head[None].copy()  # pages of zeros that were never written would all be one
 
     def yolox(self):
         """The same frame as raw (8400, 85) rows, with the best score for objectness."""

@@ -273,17 +273,16 @@ def yolov8(
 
 def _is_background_high(found: Passing, head: Output, end: int) -> bool:
     """A quick test, which spares most outputs the longer look at their sample."""
-    passed, rows = len(found.rows), head.row_count
+    passed, (images, rows, _) = len(found.rows), head.values.shape
     if not passed or rows < 32 or end < 6:
         return False
-    if passed > MANY_PASSING * rows * head.image_count:
+    if passed > MANY_PASSING * rows * images:
         return True
     if found.route.xp is not np and found.settings.score_threshold <= USUAL_THRESHOLD:
         return False  # the rows that passed tell enough, and a look would wait for the device
     # In the far corner, an objectness is all but 0 and its classes are not. Nor are keypoints.
-    corner = found.on_host(head.name, head.values[0, -1, 4:end])
-    best = (float(corner[corner.argmax()]) - head.zero) * head.scale
-    first = (float(corner[0]) - head.zero) * head.scale
+    corner = head.values[0, -1, 4:end].tolist()
+    first, best = (corner[0] - head.zero) * head.scale, (max(corner) - head.zero) * head.scale
     return best > HIGH_BACKGROUND or best > max(LOW_BACKGROUND, ABOVE_OBJECTNESS * first)
 
 

@@ -79,10 +79,10 @@ def _survivors(
     shapes: Shapes, order: Any, classes: Any, metric: str, threshold: float, max_output: int
 ) -> Any:
     """The first `max_output` of the ranked candidates that nothing suppresses."""
-    if len(order) <= CLASS_BATCH and shapes.rotated:
-        return tree.survivors(shapes, order, classes, metric, threshold)[:max_output]
-    most = MAX_MIXED_BOXES if len(classes) else sorted_packs.MAX_BOXES
-    if len(order) <= most and not shapes.rotated:
+    if shapes.rotated:
+        if len(order) <= CLASS_BATCH:
+            return tree.survivors(shapes, order, classes, metric, threshold)[:max_output]
+    elif len(order) <= (MAX_MIXED_BOXES if len(classes) else sorted_packs.MAX_BOXES):
         kept = indexed.survivors(shapes.hulls, order, classes, metric, threshold, max_output)
         if kept is not None:
             return kept

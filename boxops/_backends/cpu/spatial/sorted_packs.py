@@ -145,8 +145,14 @@ def _take_place(starts: Any, key: int) -> int:
 
 
 @inlined
+def _put(order: Any, rank: int, place: int, places: Any, rows: Any) -> None:
+    set_item(places, rank, place)
+    set_item(rows, place, item(order, rank))
+
+
+@inlined
 def _sort_by_cell(
-    boxes: Any, order: Any, axes: Any, curve: Any, starts: Any, places: Any, ranks: Any
+    boxes: Any, order: Any, axes: Any, curve: Any, starts: Any, places: Any, rows: Any
 ) -> None:
     side = 1 << (highest_bit(len(curve)) >> 1)
     # Bars that cross would give their pack a hull far larger than either. Two bits of the key then
@@ -167,24 +173,24 @@ def _sort_by_cell(
         _take_place(starts, key)
     _to_starts(starts)
     for rank in range(len(order)):
-        set_item(ranks, _take_place(starts, item(places, rank)), rank)
+        _put(order, rank, _take_place(starts, item(places, rank)), places, rows)
 
 
 @inlined
 def _sort_by_class(
-    classes: Any, order: Any, starts: Any, ranks: Any, spare: Any, labels: Any
+    classes: Any, order: Any, starts: Any, places: Any, rows: Any, ranks: Any, labels: Any
 ) -> None:
     """Each class is read once, so that the counts hold even if another thread writes to it."""
-    unsorted = labels[len(ranks) :]
-    for place in range(len(order)):
-        label = item(classes, item(order, item(ranks, place)))
-        set_item(unsorted, place, label)
-        set_item(spare, place, item(ranks, place))
+    unsorted = labels[len(rows) :]
+    for rank in range(len(order)):
+        label = item(classes, item(order, rank))
+        set_item(unsorted, item(places, rank), label)
+        set_item(ranks, item(places, rank), rank)
         _take_place(starts, _bucket(label))
     _to_starts(starts)
     for old_place in range(len(order)):
         place = _take_place(starts, _bucket(item(unsorted, old_place)))
-        set_item(ranks, place, item(spare, old_place))
+        _put(order, item(ranks, old_place), place, places, rows)
         set_item(labels, place, item(unsorted, old_place))
 
 
@@ -222,22 +228,18 @@ def _build(
     packs, values = parts(table, len(order))
     count, padded, axes = len(order), len(values), _axes(boxes, order)
     places, queries = room[:padded], room[padded : 7 * padded]
-    ranks, starts = room[7 * padded : 8 * padded], room[8 * padded :]
-    for at in range(8 * padded - WIDE, len(room)):  # the counts, and the padding of the ranks
+    rows, starts = room[7 * padded : 8 * padded], room[8 * padded :]
+    for at in range(8 * padded - WIDE, len(room)):  # the counts, and the padding of the rows
         set_item(room, at, 0)
-    _sort_by_cell(boxes, order, axes, curve, starts[BUCKETS:], places, ranks)
+    _sort_by_cell(boxes, order, axes, curve, starts[BUCKETS:], places, rows)
     words = (padded // WIDE + 63) >> 6
     if len(classes):
-        _sort_by_class(classes, order, starts[:BUCKETS], ranks, places, labels)
+        _sort_by_class(classes, order, starts[:BUCKETS], places, rows, queries, labels)
         for place in range(count):
             _add_pack(sets, (6 * BINS + _bucket(item(labels, place))) * words, place >> SHIFT)
-    for place in range(count):
-        rank = item(ranks, place)
-        set_item(places, rank, place)
-        set_item(ranks, place, item(order, rank))
 
     for pack in range(padded >> SHIFT):
-        box = gather(boxes, wide.load(ranks, pack * WIDE), 4)
+        box = gather(boxes, wide.load(rows, pack * WIDE), 4)
         size = where(lane_numbers() < count - pack * WIDE, area(*box), 0.0)
         store_pack(packs, pack, box, size)
         store(values, pack * WIDE, broadcast(values, 0.0))
