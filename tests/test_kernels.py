@@ -130,6 +130,16 @@ def test_screening_reads_only_its_own_columns(random, classes, order, rows):
         assert screen(spoiled[None], None, Screen(0.3, 0.0, 1.0)) is None
 
 
+@pytest.mark.parametrize("by_column", [False, True])
+def test_a_batch_in_which_more_rows_pass_than_have_room(random, by_column):
+    scores = random.random((7, 5, 3000), "f").swapaxes(1, 2)
+    scores = scores if by_column else scores.copy()
+    counts, rows, labels, _ = screen(scores, None, Screen(0.75, 0.0, 1.0))
+    passes = scores.max(axis=2) > 0.75
+    assert counts == passes.sum(axis=1).tolist()
+    assert_array_equal([rows, labels], [passes.nonzero()[1], scores[passes].argmax(axis=1)])
+
+
 def check_bounds(masks):
     for mask, box in zip(masks, boxops.masks_to_boxes(masks), strict=True):
         rows, columns = np.nonzero(mask) if mask.any() else ([0], [0])
@@ -207,3 +217,20 @@ def check_wide_kernels():
 def test_results_do_not_depend_on_the_number_of_lanes():
     code = "from tests.test_kernels import check_wide_kernels as check; print(check())"
     assert run(code, NUMBA_CPU_NAME="generic", NUMBA_CPU_FEATURES="") == check_wide_kernels()
+
+
+def digest_of_decoding():
+    offsets = np.random.default_rng(0).standard_normal((5000, 4), "f")
+    return hashlib.sha256(boxops.decode_boxes(np.float32([0, 0, 3, 5]), offsets)).hexdigest()
+
+
+@pytest.mark.slow
+def test_the_fused_exponential_stays_in_its_own_kernel(tmp_path):
+    code = """
+    import boxops, numpy as np
+    from tests.test_kernels import digest_of_decoding
+    boxops.dfl_decode(np.ones((1, 8), "f"))
+    print(digest_of_decoding())
+    """
+    alone = code.replace("boxops.dfl_decode", "len")
+    assert run(code, NUMBA_CACHE_DIR=tmp_path / "a") == run(alone, NUMBA_CACHE_DIR=tmp_path / "b")

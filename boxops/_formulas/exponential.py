@@ -35,4 +35,4 @@ def exp(x: V) -> V:
     series = xp.by_precision(TAYLOR[8], series)
     series = horner(r, series, TAYLOR[7], TAYLOR[6], TAYLOR[5], TAYLOR[4])
     series = horner(r, series, TAYLOR[3], TAYLOR[2], TAYLOR[1], TAYLOR[0])
-    return series * xp.power_of_two(doublings + -1.0)
+    return series * xp.power_of_two(doublings + -1.0)  # on AMD a difference needs a multiplier

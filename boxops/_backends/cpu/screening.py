@@ -3,7 +3,6 @@
 The scores are read once, in the layout and the dtype in which they are stored.
 """
 
-import math
 from collections.abc import Callable
 from typing import Any
 
@@ -13,6 +12,7 @@ from numpy import empty
 from boxops._backends.protocol import Screen
 from boxops._backends.threadpool import workers
 
+from .best_scores import best_in_byte_columns, best_in_columns, best_in_row, label_in_row
 from .jit.compiler import (
     Ints,
     OutInt32s,
@@ -30,51 +30,22 @@ from .jit.simd import (
     broadcast,
     cast,
     item,
-    largest,
     load,
     load_part,
     load_spaced,
     lowest_bit,
-    maximum,
     minimum,
     prefetch,
     set_item,
-    stack_array,
     store,
-    where,
-    wide,
 )
-from .jit.simd.wide import ALL, WIDE
+from .jit.simd.wide import WIDE
 
-BYTE_BLOCK = 2048
-BLOCK = 512  # rows whose running best stays in the first cache
 ROWS_AHEAD = 12  # that are fetched while one is read
 SPARE_ROWS = 4096  # that may pass before the kernel must return for more room
 FEW_CLASSES = 3  # up to which the lanes run down the rows, whatever the layout
-GROUP = 4  # columns read together, for one update of the running best
 FLOAT32, FLOAT64, INT32, INT64 = map(np.dtype, ("float32", "float64", "int32", "int64"))
 _NO_IMAGES = np.empty(0, INT64)
-
-
-@inlined
-def _best_in_row(scores: Any, at: int, step: int, classes: int, spare: int, low: Any) -> Any:
-    """The highest score of a row, or NaN if one is NaN or under `low`.
-
-    The array goes on for at least `spare` elements from `at`.
-    """
-    if step == 1 and (classes >= WIDE or spare >= WIDE):
-        first = wide.broadcast(low, wide.load(scores, at))
-        bests = where(wide.lane_numbers() < classes, first, -math.inf)
-        valid = (first >= low) | (wide.lane_numbers() >= classes)
-        for start in range(WIDE, classes, WIDE):
-            some = wide.broadcast(low, wide.load(scores, at + min(start, classes - WIDE)))
-            bests, valid = maximum(some, bests), valid & (some >= low)
-        return where(bits(valid) == ALL, largest(bests), math.nan)
-    best, is_valid = cast(low, -math.inf), True
-    for column in range(classes):
-        score = cast(low, item(scores, at + column * step))
-        best, is_valid = maximum(score, best), is_valid & (score >= low)
-    return where(is_valid, best, math.nan)
 
 
 @inlined
@@ -99,93 +70,11 @@ def _list_rows(rows: Any, listed: int, first: int, count: int, waiting: int) -> 
     return listed
 
 
-@inlined
-def _label_in_row(scores: Any, at: int, step: int, classes: int, best: Any) -> int:
-    """The last class if none has that score, as when another thread has changed the row."""
-    label = 0
-    if step == 1:
-        while label + LANES <= classes:
-            found = bits(broadcast(best, load(scores, at + label)) == best)
-            if found:
-                return label + lowest_bit(found)
-            label += LANES
-    while label < classes - 1 and cast(best, item(scores, at + label * step)) != best:
-        label += 1
-    return min(label, classes - 1)
-
-
-@inlined
-def _load_scores(scores: Any, at: int, ahead: int, like: Any) -> Any:
-    prefetch(scores, at + ahead)
-    return wide.broadcast(like, wide.load(scores, at))
-
-
-@inlined
-def _best_in_columns(
-    scores: Any, at: int, step: int, classes: int, low: Any, bests: Any, groups: Any
-) -> bool:
-    """For `WIDE` or more adjacent rows, find the best score and the group of columns that has it.
-
-    Tells whether all scores are valid.
-    """
-    tops, top_groups = stack_array(bests, BLOCK), stack_array(groups, BLOCK)
-    valid, last = wide.broadcast(low, 0.0) == 0.0, len(bests) - WIDE
-    for block in range(0, len(bests), BLOCK):
-        size = min(BLOCK, len(bests) - block)
-        for place in range(0, size, WIDE):
-            store(tops, place, wide.broadcast(low, -math.inf))
-            store(top_groups, place, wide.broadcast(groups, 0))
-        for group in range(0, classes, GROUP):
-            a, b = at + group * step, at + min(group + 1, classes - 1) * step
-            c, d = at + min(group + 2, classes - 1) * step, at + min(group + 3, classes - 1) * step
-            # The processor cannot foresee the jump to the next group, or to the next block.
-            ahead = GROUP * step if group + GROUP < classes else BLOCK - group * step
-            for place in range(0, size, WIDE):
-                row = min(block + place, last)
-                w = _load_scores(scores, a + row, ahead, low)
-                x = _load_scores(scores, b + row, ahead, low)
-                y = _load_scores(scores, c + row, ahead, low)
-                z = _load_scores(scores, d + row, ahead, low)
-                valid = valid & ((w >= low) & (x >= low)) & ((y >= low) & (z >= low))
-                top, best = maximum(maximum(w, x), maximum(y, z)), wide.load(tops, place)
-                # As a plain `where` this becomes a masked store, which is slow on AMD processors.
-                raised = where(top > best, wide.broadcast(groups, group), 0)
-                store(top_groups, place, maximum(raised, wide.load(top_groups, place)))
-                store(tops, place, maximum(top, best))
-        for place in range(0, size, WIDE):
-            store(bests, min(block + place, last), wide.load(tops, place))
-            store(groups, min(block + place, last), wide.load(top_groups, place))
-    return bits(valid) == ALL
-
-
-@inlined
-def _best_in_byte_columns(
-    scores: Any, at: int, step: int, classes: int, low: Any, bests: Any, groups: Any
-) -> bool:
-    """`_best_in_columns` for 8-bit scores, which LLVM compares 32 or 64 at a time as they are."""
-    tops, bottoms, valid = stack_array(scores, BYTE_BLOCK), stack_array(scores, BYTE_BLOCK), True
-    for start in range(0, len(bests), BYTE_BLOCK):
-        size = min(BYTE_BLOCK, len(bests) - start)
-        for row in range(size):
-            set_item(tops, row, item(scores, at + start + row))
-            set_item(bottoms, row, item(tops, row))
-        for column in range(1, classes):
-            first = at + start + column * step
-            for row in range(size):
-                set_item(tops, row, max(item(tops, row), item(scores, first + row)))
-                set_item(bottoms, row, min(item(bottoms, row), item(scores, first + row)))
-        for row in range(size):
-            set_item(bests, start + row, item(tops, row))
-            set_item(groups, start + row, 0)
-            valid &= cast(low, item(bottoms, row)) >= low
-    return valid
-
-
 @unchecked_family
 def _screen(
     by_column: bool, has_bytes: bool, combines: bool, subtracts: bool
 ) -> Callable[..., Any]:
-    best_in_columns = _best_in_byte_columns if has_bytes else _best_in_columns
+    find_bests = best_in_byte_columns if has_bytes else best_in_columns
 
     @inlined
     def list_candidates(
@@ -232,9 +121,7 @@ def _screen(
         score_threshold, low, high, zero, scale = rule
         (start, row_step, step), (_, count, classes) = _steps(scores, image), scores.shape
         (other_start, other_step, _), stored_low = _steps(extra, image), low / scale + zero
-        if by_column and not best_in_columns(
-            scores, start, step, classes, stored_low, values, groups
-        ):
+        if by_column and not find_bests(scores, start, step, classes, stored_low, values, groups):
             return -1
         possible = list_candidates(scores, extra, image, rule, rows, values)
         found, valid = 0, possible >= 0
@@ -249,7 +136,7 @@ def _screen(
                 best = item(values, row)
             else:
                 spare = (count - 1 - row) * row_step
-                best = _best_in_row(scores, at, step, classes, spare, stored_low)
+                best = best_in_row(scores, at, step, classes, spare, stored_low)
             value = (best - zero) * scale
             valid &= value <= high
             if combines:
@@ -260,7 +147,7 @@ def _screen(
                 break
             if not value <= score_threshold:
                 first = item(groups, row) if by_column else 0
-                label = _label_in_row(scores, at + first * step, step, classes - first, best)
+                label = label_in_row(scores, at + first * step, step, classes - first, best)
                 set_item(rows, found, row)
                 set_item(labels, found, first + label)
                 set_item(values, found, value)
