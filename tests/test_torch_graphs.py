@@ -305,6 +305,20 @@ def test_an_export_may_be_the_first_to_compile(torch, tmp_path):
     assert run(code, NUMBA_CACHE_DIR=tmp_path) == "[1]"
 
 
+@pytest.mark.slow
+def test_so_may_a_call_on_numpy_inside_an_export(torch, tmp_path):
+    code = """
+    import boxops, math, torch
+    class Anchors(torch.nn.Module):
+        def forward(self, shift):
+            return shift + torch.from_numpy(boxops.multibox_prior((1, 1), [0.5], [1]))[0, 0]
+    print(torch.export.export(Anchors(), (torch.zeros(4),)).module()(torch.zeros(4)).tolist())
+    import numba
+    print(numba.njit(lambda x: min(x, 2.0) + max(x, 1.0) + math.pow(x, 2))(3.0))
+    """
+    assert run(code, NUMBA_CACHE_DIR=tmp_path) == "[0.25, 0.25, 0.75, 0.75]\n14.0"
+
+
 def test_finding_the_shapes_of_a_head_suppresses_nothing(torch, monkeypatch):
     calls = []
     best = SelectionBackend._best

@@ -3,20 +3,16 @@
 All have one schema: the parts of a `Template` in, and a list of tensors out.
 """
 
-import builtins
-import contextlib
 import functools
 import importlib
 import inspect
-import math
 import operator
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 import torch
 
-from boxops import _BUILTINS
 from boxops._dispatch import torch_internals
 from boxops._dispatch.capabilities import BY_FUNCTION, CAPABILITIES
 from boxops._dispatch.route import map_arrays
@@ -100,8 +96,7 @@ def _fake(function: Callable[..., Any], text: str, tensors: list[Any], *numbers:
     else:
         rows = _anchor_count(given)
     is_double = torch.get_default_dtype() is torch.float64
-    with _own_builtins():
-        result = blank_result(function, given, _map_tensors, is_double, is_blind=is_head)
+    result = blank_result(function, given, _map_tensors, is_double, is_blind=is_head)
     images = _batch_shape(result, given, capability.image_axes)
 
     def shaped(leading: Any, rows: Any) -> Any:
@@ -119,17 +114,6 @@ def _fake(function: Callable[..., Any], text: str, tensors: list[Any], *numbers:
         further = [torch.library.get_ctx().new_dynamic_size() for _ in range(images[0] - 1)]
         return _flattened([shaped((), each) for each in (rows, *further)], tensors[0].new_empty)
     return _flattened(shaped(images, rows), tensors[0].new_empty)
-
-
-@contextlib.contextmanager
-def _own_builtins() -> Iterator[None]:
-    """Numba knows these by identity, and cannot compile while `torch.export` replaces them."""
-    replaced = min, max, math.pow
-    builtins.min, builtins.max, math.pow = _BUILTINS
-    try:
-        yield
-    finally:
-        builtins.min, builtins.max, math.pow = replaced
 
 
 def _named_arguments(

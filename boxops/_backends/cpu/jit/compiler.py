@@ -13,6 +13,7 @@ import numba
 from numba import types
 from numba.extending import register_jitable
 
+from boxops._backends.choice import original_builtins
 from boxops._formulas.binding import Formula, bind
 
 from .cache import KernelFiles
@@ -82,6 +83,7 @@ class Kernel(dict[Any, Callable[..., Any]]):
         self._dispatchers: list[Any] = []  # the machine code lives only as long as these
 
     @global_compiler_lock
+    @original_builtins()
     def __missing__(self, key: Any) -> Callable[..., Any]:
         if numba.config.DISABLE_JIT:
             raise RuntimeError("boxops kernels cannot run as plain Python; unset NUMBA_DISABLE_JIT")
