@@ -12,7 +12,7 @@ from .binding import V, vectorized, xp
 LN2_HIGH = 0.693145751953125  # so few bits that its multiples are exact in float32
 LN2_LOW = 1.4286068203094173e-06
 LOG2_E = 1 / math.log(2)
-# Doubled, as the power of two is halved: the largest results have an exponent that it lacks.
+# The terms are doubled and the power of two is halved, or it would overflow before the result does.
 TAYLOR = tuple(2 / math.factorial(n) for n in range(14))  # enough terms for float64
 SINGLE_RANGE, DOUBLE_RANGE = (-87.5, 89.5), (-708.5, 710.5)  # whose ends give 0 and infinity
 
@@ -35,4 +35,5 @@ def exp(x: V) -> V:
     series = xp.by_precision(TAYLOR[8], series)
     series = horner(r, series, TAYLOR[7], TAYLOR[6], TAYLOR[5], TAYLOR[4])
     series = horner(r, series, TAYLOR[3], TAYLOR[2], TAYLOR[1], TAYLOR[0])
-    return series * xp.power_of_two(doublings + -1.0)  # on AMD a difference needs a multiplier
+    # A sum, because on AMD cores lanes subtract on the multipliers, which are busy here.
+    return series * xp.power_of_two(doublings + -1.0)

@@ -117,8 +117,8 @@ def match_task_aligned(
         min_size: For finding the points inside it, an object counts as at least so wide and high.
             The default is two steps of the finest grid, so 16 at stride 8.
         eps: Added to an object's highest alignment before dividing by it. ultralytics' 1e-9 lowers
-            the targets of weak predictions: on objects of 8 to 32 pixels at the start of training,
-            the default gives up to 7.6x its box loss.
+            the targets of weak predictions: at the start of training, the default can give several
+            times its box loss on small objects.
         fmt: The format of the labels' boxes and of the predicted ones.
 
     Returns:

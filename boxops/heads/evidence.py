@@ -36,6 +36,7 @@ def telling(rows: Any) -> Any:
 
 
 def share(flags: Any) -> float:
+    """The fraction of the flags that are true."""
     return int(np.count_nonzero(flags)) / (flags.size or 1)
 
 

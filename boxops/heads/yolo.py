@@ -23,9 +23,12 @@ from .traced import passing
 
 CELL_CODING = 1.0, 1.0, 1.0, 1.0, math.log(MAX_RATIO)
 LARGEST_CELL_SHIFT = 32  # a YOLOX centre lies within a few cells of its own
-LOW_BACKGROUND, HIGH_BACKGROUND = 0.01, 0.05  # on the background, scores lie far below the first
-ABOVE_OBJECTNESS = 20  # a factor that noise between two classes seldom reaches
-MANY_PASSING, USUAL_THRESHOLD = 1 / 16, 0.25  # so many rows of a misread output pass that
+# On the background, YOLOv8's scores stay below the first. Classes beside an objectness, and
+# keypoints in fractions, are mostly above the second.
+LOW_BACKGROUND, HIGH_BACKGROUND = 0.01, 0.05
+ABOVE_OBJECTNESS = 20  # a ratio of two columns that noise alone seldom reaches
+# Up to the usual threshold, more than this share of a misread output's rows pass.
+MANY_PASSING, USUAL_THRESHOLD = 1 / 16, 0.25
 _SIGMOIDS = Scoring(hint="is the output transposed, or exported without its sigmoids?")
 _CLASSES = Scoring(
     hint="is it transposed? If it has keypoints or mask coefficients, pass num_classes"
@@ -87,7 +90,7 @@ def _is_decoded(route: Route, head: Output) -> bool:
         return last > LARGEST_CELL_SHIFT
     # In fractions, the centres of the finest level run down the image. Shifts do not.
     sample = evidence.telling(head.viewed(head.values[:1, : head.row_count // 2]).sample(route))
-    return len(sample) >= 32 and bool((np.diff(sample[::4, 1]) > 0).mean() > 0.9)
+    return len(sample) >= 32 and evidence.share(np.diff(sample[::4, 1]) > 0) > 0.9
 
 
 @selection

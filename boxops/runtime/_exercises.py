@@ -59,7 +59,6 @@ def _formulas(s: Sample, *formulas: Any) -> None:
 def _overlap(s: Sample, measure: Any, fmts: Any = ("xyxy",)) -> None:
     for boxes, fmt in ((s.row_of(400, fmt), fmt) for fmt in fmts):
         measure(boxes[:1], boxes, fmt=fmt)
-        measure(boxes, boxes[:1], fmt=fmt)
         measure(boxes, boxes, fmt=fmt, aligned=True)
 
 

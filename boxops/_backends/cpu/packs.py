@@ -1,4 +1,4 @@
-"""Packs: `WIDE` boxes stored as one vector for each corner coordinate, and one such as areas."""
+"""Packs: `WIDE` boxes as five vectors, of their corners and of a number such as their area."""
 
 from typing import Any
 

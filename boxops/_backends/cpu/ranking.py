@@ -18,7 +18,8 @@ def index_mask(count: int) -> int:
     return (1 << count.bit_length()) - 1
 
 
-_as_array = functools.cache(np.asarray)  # converting an int takes a ufunc longer than 600 keys
+# A ufunc takes longer to convert a Python int than to mask some hundred keys with it.
+_as_array = functools.cache(np.asarray)
 
 
 @inlined

@@ -5,6 +5,7 @@ come in spatial order, so most packs of them lie clear of the held box: for meas
 there, those packs are only zeroed.
 """
 
+import functools
 import math
 from collections.abc import Callable
 from typing import Any
@@ -38,15 +39,15 @@ from ..packs import PACK, load_pack, packed_box, store_pack
 
 WORD = 64  # boxes or packs whose reach is tested at once, with a bit for each
 BLOCK, BLOCK_ROOM, BOUNDS_ROOM = WORD * WIDE, WORD * PACK, 4 * WORD
-COLUMNS_PER_PACK = 4  # storing so many columns of a pack of rows takes as long as a pack of columns
-
-# Beside a box that has an area, no union and no hull is empty, so their guards can be left out.
+COLUMNS_PER_PACK = 4  # for each pack in a row; with more in reach, filling by rows is quicker
 _DIVIDE_BY_UNION_OR_HULL = IOU, GIOU, DIOU
-_UNGUARDED = bind(
-    functions,
-    inlined,
-    {fraction: inlined(lambda part, whole: part / whole), hull_side: jitted(hull_span)},
-)
+
+
+@functools.cache
+def _unguarded_formulas() -> tuple[Any, ...]:
+    """Without the tests for an empty union or hull, which cannot be if one box has an area."""
+    plain = {fraction: inlined(lambda part, whole: part / whole), hull_side: jitted(hull_span)}
+    return bind(functions, inlined, plain)
 
 
 @inlined
@@ -106,11 +107,11 @@ def _held(packs: Any, index: int) -> Any:
 def _pairwise_kernel(kind: Measure) -> Callable[..., None]:
     measure, per_box, skips = jitted(kind.formula), jitted(kind.per_box), kind.of_areas is not None
     needs_area = kind in _DIVIDE_BY_UNION_OR_HULL
-    quick = _UNGUARDED[kind.formula.index] if needs_area else measure
+    quick = _unguarded_formulas()[kind.formula.index] if needs_area else measure
 
     @inlined
     def pack_columns(boxes: Any, first: int, count: int, packs: Any, bounds: Any) -> None:
-        """`bounds` gets those of each box if they are all the columns, and else of each pack."""
+        """`bounds` gets each box's corners if there are few columns, or else each pack's hull."""
         for at in range((count + WIDE - 1) >> SHIFT):
             box = load_boxes(boxes, first + at * WIDE, count - at * WIDE)
             store_pack(packs, at, box, per_box(*box))
@@ -142,7 +143,7 @@ def _pairwise_kernel(kind: Measure) -> Callable[..., None]:
     def fill_row(
         out: Any, line: int, end: int, columns: int, row_pack: Any, lane: int, block: Any
     ) -> None:
-        """The last store may spill into later rows, but not past `end`: those are another's."""
+        """The last store may spill into later rows, but not past `end`, into another thread's."""
         packs, bounds, size, eps = block
         used, held = (size + WIDE - 1) >> SHIFT, _held(row_pack, lane)
         one, pending = packed_box(row_pack, lane), _first_bits(used)

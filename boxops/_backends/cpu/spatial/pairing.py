@@ -23,12 +23,12 @@ from ..jit.simd import (
 )
 from ..packs import box_at, out_of_range, overlaps
 from .augmenting import best_partners
+from .ordering import NO_CLASSES
 
 DROPPED, TAKEN, OPEN = range(3)  # the state of a pair; an open one has its group added
 ROWS_CLASH, COLUMNS_CLASH, WANTED = 1, 2, 4
 MOST_ENTRIES, ENTRIES_PER_PAIR = 2**20, 32  # of a matrix for SciPy
 INDEX = np.dtype(np.int64)
-NO_CLASSES = np.empty(0, INDEX)
 
 
 @Kernel

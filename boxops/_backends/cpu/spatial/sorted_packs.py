@@ -57,8 +57,9 @@ LONG_SET = 32  # words, above which skipping the empty ones is worth a mispredic
 SIZES = 8  # at most, each for two or more octaves of area
 BINS = 128
 BUCKETS = 256  # classes share these by a hash
-SHAPE_OCTAVES = 10  # of aspect ratio, which four shapes cover
-CROSSING = 256  # boxes on the square of a box's length less its width, above which shape counts
+SHAPE_OCTAVES = 10  # the range of aspect ratios that is cut into four shapes
+# Boxes are sorted by shape too if, on average, more lie on a square of side |width - height|.
+CROSSING = 256
 SAMPLES = 48  # boxes that lay out the grid and the bins
 INT32, INT64 = np.dtype(np.int32), np.dtype(np.int64)
 
